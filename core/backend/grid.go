@@ -1,0 +1,49 @@
+package backend
+
+import "time"
+
+// A Grid divides time into windows by the clock of a zone.
+type Grid struct {
+	Zone *time.Location
+	// Step is the length of a window on that clock: a part of a day, a day or a week. 0 means a month.
+	Step int64
+}
+
+// firstMonday follows the Unix epoch. Counting steps from it starts weeks on Monday, and days at midnight.
+const firstMonday = 4 * 24 * 60 * 60 * 1e6
+
+// End returns the end of the window that holds the moment t.
+//
+// When the zone moves its clock, a window ends there if the clock lands in another window, or goes
+// back by a whole one. Otherwise the window is that much longer or shorter.
+func (g *Grid) End(t int64) int64 {
+	for {
+		offset, change := g.offset(t)
+		boundary := g.next(t + offset)
+		if change <= t || boundary-offset < change {
+			return boundary - offset
+		}
+		moved, _ := g.offset(change)
+		if g.next(change+moved) != boundary || (g.Step > 0 && offset-moved >= g.Step) {
+			return change
+		}
+		t = change
+	}
+}
+
+// offset returns the zone's offset at t, and when it may next change: not after t if it never does.
+func (g *Grid) offset(t int64) (offset, change int64) {
+	local := time.UnixMicro(t).In(g.Zone)
+	_, seconds := local.Zone()
+	_, end := local.ZoneBounds()
+	return int64(seconds) * 1e6, end.UnixMicro()
+}
+
+// next returns the first boundary after a reading of the zone's clock.
+func (g *Grid) next(reading int64) int64 {
+	if g.Step == 0 {
+		year, month, _ := time.UnixMicro(reading).UTC().Date()
+		return time.Date(year, month+1, 1, 0, 0, 0, 0, time.UTC).UnixMicro()
+	}
+	return reading + g.Step - ((reading-firstMonday)%g.Step+g.Step)%g.Step
+}

@@ -1,0 +1,105 @@
+package core
+
+import (
+	"errors"
+	"math"
+	"time"
+
+	"github.com/ratelimit/ratelimit/core/backend"
+)
+
+var (
+	// ErrLimited is the error of a wait that gave up. The Decision says when to try again.
+	ErrLimited = errors.New("ratelimit: over the limit")
+	// ErrCostTooHigh means that even a rested key could not take so much at once.
+	ErrCostTooHigh = errors.New("ratelimit: the cost is more than the policy can ever admit")
+	// ErrNegativeCost means that a cost was below zero.
+	ErrNegativeCost = errors.New("ratelimit: the cost is negative")
+	// ErrNoAccess means that the policy is NoAccess.
+	ErrNoAccess = errors.New("ratelimit: no access")
+	// ErrUnavailable wraps the error of a store that could not decide.
+	ErrUnavailable = errors.New("ratelimit: the store is unavailable")
+)
+
+// A Decision is the answer to one request. Under several policies it describes the one with least
+// remaining or, on a refusal, the refusing one with the longest wait.
+type Decision struct {
+	// Allowed tells whether the request may go ahead. It is false with any error.
+	Allowed bool
+	// Banned tells that the key is refused by a ban.
+	Banned bool
+	// Degraded tells that a shared store was out of reach, and that this process decided alone.
+	Degraded bool
+
+	hitQuota bool
+
+	// Limit is what a rested key can take at once. For a caller who waits, that includes as much of the
+	// queue as MaxWait can reach. It is math.MaxInt if nothing limits the request.
+	Limit int
+	// Remaining is what is left of Limit after this request.
+	Remaining int
+	// RetryAfter is the time until the same request would be admitted, or 0 if this one was. Concurrency
+	// cannot know it, and says 1 s.
+	RetryAfter time.Duration
+	// ResetAfter is the time until the quota is whole again.
+	ResetAfter time.Duration
+
+	resetAt int64
+}
+
+// HitQuota tells whether this request was admitted and took the last unit.
+func (d Decision) HitQuota() bool { return d.hitQuota }
+
+// ResetAt returns the moment when the quota is whole again, on the store's wall clock.
+func (d Decision) ResetAt() time.Time { return time.UnixMicro(d.resetAt) }
+
+var unlimited = Decision{Allowed: true, Limit: math.MaxInt, Remaining: math.MaxInt}
+
+func duration(micros int64) time.Duration {
+	return time.Duration(min(micros, math.MaxInt64/1000)) * time.Microsecond
+}
+
+// describe makes d the decision of one check that, if it passed, was charged.
+func (d *Decision) describe(c *backend.Check) {
+	d.Allowed, d.Banned, d.Degraded = c.Allowed, c.Banned, c.Degraded
+	d.hitQuota = c.Allowed && c.Remaining == 0 && c.Cost > 0
+	d.Limit, d.Remaining = int(c.Capacity), int(c.Remaining)
+	d.RetryAfter, d.ResetAfter, d.resetAt = 0, duration(c.ResetAfter), c.At+c.ResetAfter
+	if !c.Allowed {
+		d.RetryAfter = duration(c.Delay)
+	}
+}
+
+// tighter tells whether a describes a decision better than b does.
+func tighter(a, b *backend.Check) bool {
+	switch {
+	case a.Allowed != b.Allowed:
+		return b.Allowed
+	case !a.Allowed:
+		return a.Delay > b.Delay
+	case a.Remaining != b.Remaining:
+		return a.Remaining < b.Remaining
+	}
+	return a.ResetAfter > b.ResetAfter
+}
+
+// summarize returns the decision of the checks in one trial, and the index of the check that it
+// describes: -1 if there are none.
+func summarize(checks []backend.Check, trial int32) (d Decision, tightest int) {
+	tightest = -1
+	var banned, degraded bool
+	for i := range checks {
+		if c := &checks[i]; c.Trial == trial {
+			banned, degraded = banned || c.Banned, degraded || c.Degraded
+			if tightest < 0 || tighter(c, &checks[tightest]) {
+				tightest = i
+			}
+		}
+	}
+	if tightest < 0 {
+		return unlimited, -1
+	}
+	d.describe(&checks[tightest])
+	d.Banned, d.Degraded = banned, degraded
+	return d, tightest
+}

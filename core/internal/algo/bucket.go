@@ -1,0 +1,80 @@
+package algo
+
+import "github.com/ratelimit/ratelimit/core/backend"
+
+// A bucket's state is the microsecond by which it will have drained (end), the ticks by which it will
+// be early for that (used), and the speed that it drains at. Nothing is rounded away, so nothing drifts.
+
+// Room returns what a bucket can hold for a caller who waits no longer than patience.
+func Room(l *backend.Limit, patience int64) Ticks {
+	queue := product(l.Queue, l.Unit).atMost(product(min(patience, l.MaxWait), l.Speed))
+	return product(l.Size, l.Unit).plus(queue)
+}
+
+// backlog returns what the bucket holds, and the speed of the limit that last admitted.
+func (s *State) backlog(l *backend.Limit, now int64) (Ticks, int64) {
+	if !s.Live(now) {
+		return Ticks{}, l.Speed
+	}
+	return product(s.end-now, s.scale()).minus(Ticks{lo: uint64(s.used)}), s.scale()
+}
+
+func (s *State) fill(backlog Ticks, speed, now int64) {
+	drain, early := backlog.ceil(speed)
+	if drain > Horizon {
+		drain, early = Horizon, 0
+	}
+	s.end, s.used = now+drain, early
+}
+
+func decideBucket(c *backend.Check, s *State, now int64, commit bool) {
+	l := c.Limit
+	backlog, speed := s.backlog(l, now)
+	after := backlog.plus(product(c.Cost, l.Unit))
+	burst := product(l.Size, l.Unit)
+	room, reachable := burst, burst
+	c.Capacity = l.Size
+	if l.Queue > 0 {
+		if c.MayQueue {
+			room, reachable = Room(l, l.MaxWait), Room(l, c.Patience)
+			c.Capacity = room.floor(l.Unit)
+		}
+		if c.Cost == 0 { // it takes no turn, so only debt refuses it
+			reachable = product(l.Size+l.Queue, l.Unit)
+		}
+	}
+
+	excess := after.minus(reachable)
+	c.Allowed, c.Delay = excess.isZero(), 0
+	if !c.Allowed {
+		c.Delay, _ = excess.ceil(speed)
+	} else if commit {
+		if l.Queue > 0 {
+			c.Delay, _ = after.minus(burst).ceil(l.Speed)
+		}
+		s.fill(after, l.Speed, now)
+		s.tag, backlog, c.Receipt = bucketTag(l), after, s.end
+	}
+	c.Remaining, c.ResetAfter = room.minus(backlog).floor(l.Unit), 0
+	if !backlog.isZero() {
+		c.ResetAfter = s.end - now
+	}
+}
+
+func settleBucket(c *backend.Check, s *State, now int64) {
+	l := c.Limit
+	backlog, speed := s.backlog(l, now)
+	if c.Cost > 0 {
+		s.fill(backlog.plus(product(c.Cost, l.Unit)).atMost(product(MaxUsed, l.Unit)), l.Speed, now)
+		s.tag = bucketTag(l)
+		return
+	}
+	// Behind a later waiter, returning a turn would give that waiter's turn to the next caller too.
+	followed := l.Queue > 0 && s.end != c.Receipt && !backlog.minus(product(l.Size, l.Unit)).isZero()
+	if followed || c.Receipt <= now || backlog.isZero() {
+		return
+	}
+	// What has drained already was given back by time.
+	undrained := product(-c.Cost, l.Unit).atMost(product(c.Receipt-now, speed))
+	s.fill(backlog.minus(undrained), speed, now)
+}

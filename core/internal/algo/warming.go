@@ -1,0 +1,116 @@
+package algo
+
+import (
+	"math"
+
+	"github.com/ratelimit/ratelimit/core/backend"
+)
+
+// A pace is a warming bucket's state, in microseconds.
+type pace struct {
+	at int64
+	// ahead is the time from at to the next free turn.
+	ahead float64
+	// warmth grows by one spacing for each unit, up to the warm-up period, and falls as the key idles.
+	warmth float64
+}
+
+// A curve gives the time that units take. A cold key's take three spacings each; that falls in a
+// straight line to one spacing, at half the period's warmth.
+//
+// Products stand in float64() so that no processor fuses them, which would part Go's results from Lua's.
+type curve struct{ spacing, period float64 }
+
+// rounding absorbs floating-point error, so that a whole microsecond is not rounded up to the next.
+const rounding = 1e-4
+
+func curveOf(l *backend.Limit) curve {
+	return curve{float64(l.Unit) / float64(l.Speed), float64(l.WarmUp)}
+}
+
+// time returns how long that many units delay the next one.
+func (k curve) time(warmth float64, units int64) float64 {
+	flat := float64(float64(units) * k.spacing)
+	chill := max(k.period/2-warmth, 0)
+	slow := min(flat, chill)
+	return flat + 2*slow*(2*chill-slow)/k.period
+}
+
+// fit returns how many units have their turns within span. It is the inverse of time.
+func (k curve) fit(warmth, span float64) int64 {
+	if span += rounding; span < 0 {
+		return 0
+	}
+	chill := max(k.period/2-warmth, 0)
+	flat := span - 2*chill*chill/k.period
+	if flat < chill {
+		slope := 1 + 4*chill/k.period
+		flat = 2 * span / (slope + math.Sqrt(float64(slope*slope)-8*span/k.period))
+	}
+	return int64(flat/k.spacing) + 1
+}
+
+// Reach returns how far off a warming bucket's turn may lie for a caller of that patience.
+func Reach(l *backend.Limit, patience int64) float64 {
+	return min(float64(l.Queue)*curveOf(l).spacing, float64(min(patience, l.MaxWait)))
+}
+
+func wholeMicros(t float64) int64 { return int64(math.Ceil(max(t-rounding, 0))) }
+
+func (c Cell) paceAt(now int64) pace {
+	if !c.Live(now) {
+		return pace{at: now}
+	}
+	p := (*c.History).pace
+	ahead := p.ahead - float64(now-p.at)
+	return pace{now, max(ahead, 0), max(p.warmth+min(ahead, 0), 0)}
+}
+
+func (c Cell) setPace(l *backend.Limit, p pace) {
+	c.history().pace = p
+	*c.State = State{end: p.at + int64(math.Ceil(p.ahead+p.warmth)), tag: bucketTag(l)}
+}
+
+func (k curve) spend(p pace, units int64) pace {
+	p.ahead = min(p.ahead+k.time(p.warmth, units), Horizon)
+	p.warmth = min(p.warmth+float64(float64(units)*k.spacing), k.period)
+	return p
+}
+
+func decideWarming(c *backend.Check, cell Cell, now int64, commit bool) {
+	l, k, p := c.Limit, curveOf(c.Limit), cell.paceAt(now)
+	var reach, reachable float64
+	if c.MayQueue {
+		reach, reachable = Reach(l, l.MaxWait), Reach(l, c.Patience)
+	}
+	turn := p.ahead + k.time(p.warmth, max(c.Cost-1, 0))
+	if c.Cost == 0 { // it takes no turn, so only debt refuses it
+		reachable = float64(float64(l.Queue+3) * k.spacing)
+	}
+	c.Delay = wholeMicros(turn - reachable)
+	c.Allowed = c.Delay == 0
+	if c.Allowed && commit {
+		p = k.spend(p, c.Cost)
+		cell.setPace(l, p)
+		c.Delay, c.Receipt = wholeMicros(turn), now+wholeMicros(p.ahead)
+	}
+	c.Capacity = Capacity(l, c.MayQueue)
+	c.Remaining, c.ResetAfter = min(k.fit(p.warmth, reach-p.ahead), c.Capacity), wholeMicros(p.ahead)
+}
+
+func settleWarming(c *backend.Check, cell Cell, now int64) {
+	k, p := curveOf(c.Limit), cell.paceAt(now)
+	if c.Cost > 0 {
+		cell.setPace(c.Limit, k.spend(p, c.Cost))
+		return
+	}
+	if p.ahead == 0 || now+wholeMicros(p.ahead) != c.Receipt { // only the last turn can be returned
+		return
+	}
+	flat := float64(float64(-c.Cost) * k.spacing)
+	taken := flat // the least that they can have taken, since full warmth hides what it was before
+	if p.warmth < k.period {
+		taken = k.time(max(p.warmth-flat, 0), -c.Cost)
+	}
+	cell.setPace(c.Limit, pace{now, max(p.ahead-taken, 0), max(p.warmth-flat, 0)})
+}

@@ -1,0 +1,95 @@
+package core
+
+import (
+	"context"
+	"errors"
+
+	"github.com/ratelimit/ratelimit/core/backend"
+)
+
+// DefaultRule is the name of a Limiter's only rule, and of the rule that a middleware's Limit makes.
+// So on one store and under one name, they share their counts.
+const DefaultRule = "default"
+
+var errNeedsAcquire = errors.New("ratelimit: nothing would free a Concurrency slot taken this way; use Acquire")
+
+// A Limiter applies one policy to any number of keys.
+type Limiter struct {
+	group  *Group
+	policy Policy
+}
+
+// New returns a Limiter, or an error that names every mistake in the policy and the options.
+func New(policy Policy, options ...Option) (*Limiter, error) {
+	group, err := NewGroup([]string{DefaultRule}, options...)
+	if err = errors.Join(policy.Err(), err); err != nil {
+		return nil, err
+	}
+	return &Limiter{group, policy}, nil
+}
+
+// Allow is AllowN with a cost of 1.
+func (l *Limiter) Allow(ctx context.Context, key string) (Decision, error) {
+	return l.AllowN(ctx, key, 1)
+}
+
+// AllowN charges n units to the key if they can pass now. It never waits, and a refusal is not an
+// error. It decides even if ctx has ended, so that a client who hangs up is still counted.
+//
+// A cost of 0 charges nothing, and passes unless the key is banned or in debt.
+func (l *Limiter) AllowN(ctx context.Context, key string, n int) (d Decision, err error) {
+	if l.group.takePlain(0, l.policy.plan, key, n, &d) {
+		return d, nil
+	}
+	if l.policy.plan.slots {
+		return d, errNeedsAcquire
+	}
+	v, err := l.group.decide(ctx, []Claim{{Policy: l.policy, Key: key, Cost: n}}, neverWait)
+	return v.Decision, err
+}
+
+// Wait is WaitN with a cost of 1.
+func (l *Limiter) Wait(ctx context.Context, key string) (Decision, error) {
+	return l.WaitN(ctx, key, 1)
+}
+
+// WaitN waits until n units can pass, and charges them. Its error is nil only if they were admitted.
+//
+// It gives up at once with [ErrLimited] if the queue is full, or if its turn lies beyond MaxWait or the
+// deadline of ctx. With neither a queue nor a MaxWait, only ctx bounds it.
+func (l *Limiter) WaitN(ctx context.Context, key string, n int) (Decision, error) {
+	if l.policy.plan.slots {
+		return Decision{}, errNeedsAcquire
+	}
+	v, err := l.wait(ctx, key, n)
+	return v.Decision, err
+}
+
+// Acquire is Wait for a policy that includes Concurrency. Call release when the work is done; it is
+// never nil, and calling it again does nothing. To be refused rather than wait, use MaxWait(0).
+func (l *Limiter) Acquire(ctx context.Context, key string) (release func(), d Decision, err error) {
+	v, err := l.wait(ctx, key, 1)
+	// A store that cannot be told frees the slot when its lease ends, and reports that itself.
+	return func() { _ = v.Ticket.Close(ctx) }, v.Decision, err
+}
+
+func (l *Limiter) wait(ctx context.Context, key string, n int) (Verdict, error) {
+	if err := ctx.Err(); err != nil {
+		return Verdict{}, err
+	}
+	v, err := l.group.decide(ctx, []Claim{{Policy: l.policy, Key: key, Cost: n}}, waitForContext)
+	if err == nil && !v.Allowed {
+		err = ErrLimited
+	}
+	return v, err
+}
+
+// Peek tells what the key has left and whether one unit would pass now. It charges and creates nothing.
+func (l *Limiter) Peek(ctx context.Context, key string) (Decision, error) {
+	return l.group.inspect(ctx, backend.Peek, Claim{Policy: l.policy, Key: key}, neverWait)
+}
+
+// Reset forgets the key's use and lifts its ban. Slots that it holds stay held.
+func (l *Limiter) Reset(ctx context.Context, key string) error {
+	return l.group.Reset(ctx, Claim{Policy: l.policy, Key: key})
+}

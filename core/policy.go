@@ -1,0 +1,184 @@
+package core
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+// A Policy says how much one key may do. It is immutable: its methods return a new Policy.
+//
+// A count may be from 1 to 10^12 and a period from 1 ms to 366 days, at up to 10^9 units a second.
+// Anything else makes a Policy whose Err is not nil, as does the zero Policy.
+type Policy struct {
+	_    [0]func() // == would compare addresses; compare String instead
+	plan *plan
+}
+
+// FixedWindow admits n in each window. A key's window opens at its first admitted request and lasts per.
+// Up to 2n can pass around the edge between two windows.
+func FixedWindow(n int, per time.Duration) Policy { return policyOf(rated(fixedWindow, n, per)) }
+
+// A CalendarUnit is the length of a [Calendar] window.
+type CalendarUnit int
+
+// The calendar's windows begin at midnight. A Week begins on Monday.
+const (
+	Day CalendarUnit = iota + 1
+	Week
+	Month
+)
+
+// Calendar admits n in each day, week or month of a zone's calendar.
+func Calendar(n int, unit CalendarUnit, zone *time.Location) Policy {
+	s := rated(calendar, n, 0)
+	s.unit, s.aligned, s.zone = unit, true, zone
+	return policyOf(s)
+}
+
+// SlidingWindow admits no more than n in any span of length per, in a state that does not grow with n.
+// It counts in ten slices of the period and frees each one per after its last admission, so a single
+// burst is exact, and steady traffic at the very limit loses at most one slice's worth.
+func SlidingWindow(n int, per time.Duration) Policy { return policyOf(rated(slidingWindow, n, per)) }
+
+// SlidingLog admits no more than n in any span of length per, and holds each unit for exactly per.
+// Its state grows with use, so n is at most 100,000.
+func SlidingLog(n int, per time.Duration) Policy { return policyOf(rated(slidingLog, n, per)) }
+
+// TokenBucket starts with n tokens and refills continuously at n every per.
+func TokenBucket(n int, per time.Duration) Policy { return policyOf(rated(tokenBucket, n, per)) }
+
+// LeakyBucket releases one unit every per/n, in order of arrival, and idling earns no burst. Up to
+// n-1 units wait their turn, for at most 10 s.
+func LeakyBucket(n int, per time.Duration) Policy { return policyOf(rated(leakyBucket, n, per)) }
+
+// Concurrency admits n units in flight at once. Without HTTP, use it through [Limiter.Acquire].
+func Concurrency(n int) Policy { return policyOf(rated(concurrency, n, 0)) }
+
+// Unlimited admits everything and counts nothing.
+func Unlimited() Policy { return Policy{plan: &plan{}} }
+
+// NoAccess refuses everything, with [ErrNoAccess].
+func NoAccess() Policy { return Policy{plan: &plan{closed: true}} }
+
+// All puts one key under several policies. It is charged to all of them or to none.
+func All(policies ...Policy) Policy {
+	var all plan
+	if len(policies) == 0 {
+		all.misuse = errors.New("core.All has no policies; for no limit use core.Unlimited()")
+	}
+	for _, p := range policies {
+		if p.plan == nil {
+			all.misuse = errZeroPolicy
+			continue
+		}
+		all.specs = append(all.specs, p.plan.specs...)
+		all.closed = all.closed || p.plan.closed
+		all.misuse = errors.Join(all.misuse, p.plan.misuse)
+	}
+	return all.compile()
+}
+
+// FromRate returns the token bucket that behaves as rate.NewLimiter(r, burst) does.
+func FromRate(r rate.Limit, burst int) Policy {
+	if r >= rate.Inf {
+		return Unlimited()
+	}
+	if !(r > 0 && r <= maxPerSecond) {
+		return plan{misuse: fmt.Errorf("a rate of %v a second is out of range; use one above 0 and up to 1e9, or rate.Inf", r)}.compile()
+	}
+	for _, per := range []time.Duration{time.Second, time.Minute, time.Hour, day} {
+		exact := float64(r) * per.Seconds()
+		if n := math.Round(exact); math.Abs(n-exact) < exact*1e-7 && n <= min(maxCount, math.MaxInt) {
+			return TokenBucket(int(n), per).Burst(burst)
+		}
+	}
+	n := math.Ceil(float64(r))
+	return TokenBucket(int(n), time.Duration(min(n/float64(r)*1e9, 2*float64(maxPeriod)))).Burst(burst)
+}
+
+// Aligned puts a FixedWindow's windows on a zone's clock, counted from midnight. The period must
+// divide 24 hours.
+func (p Policy) Aligned(zone *time.Location) Policy {
+	return p.tune("aligned", func(s *spec) { s.aligned, s.zone = true, zone }, fixedWindow)
+}
+
+// Slices sets how many slices a SlidingWindow counts in, from 1 to 1,000.
+func (p Policy) Slices(k int) Policy {
+	return p.tune("slices", func(s *spec) { s.slices = int64(k) }, slidingWindow)
+}
+
+// Burst sets the size of a TokenBucket.
+func (p Policy) Burst(size int) Policy {
+	return p.tune("burst", func(s *spec) { s.burst = int64(size) }, tokenBucket)
+}
+
+// Queue sets how many units may wait their turn in a TokenBucket or a LeakyBucket, for at most 10 s
+// unless MaxWait says otherwise. Only one policy in a decision may have a queue.
+func (p Policy) Queue(k int) Policy {
+	return p.tune("queue", func(s *spec) { s.queue = int64(k) }, tokenBucket, leakyBucket)
+}
+
+// WarmUp starts a LeakyBucket's cold key at a third of the rate, and brings it to the full rate over
+// d of steady use. An idle key is cold again within d. The queue holds what the full rate would release.
+func (p Policy) WarmUp(d time.Duration) Policy {
+	return p.tune("warm-up", func(s *spec) { s.warmUp = optional{d, true} }, leakyBucket)
+}
+
+// MaxWait lets a request wait up to d instead of being refused. Without a queue, a waiter reserves
+// nothing and tries again, in no promised order. On an All it applies to the policy with a queue if
+// there is one, and else to each.
+func (p Policy) MaxWait(d time.Duration) Policy {
+	queued := p.Queues()
+	return p.edit(func(s *spec) {
+		if !queued || s.queued() {
+			s.maxWait = optional{d, true}
+		}
+	})
+}
+
+// Ban refuses a key for d from the moment that the policy first turns it away. Further tries do not
+// extend the ban, and Reset lifts it.
+func (p Policy) Ban(d time.Duration) Policy {
+	return p.edit(func(s *spec) { s.ban = optional{d, true} })
+}
+
+// Queues tells whether the policy has a queue, which a LeakyBucket always does.
+func (p Policy) Queues() bool { return p.plan != nil && p.plan.queues > 0 }
+
+// IsZero tells whether p is the zero Policy, which no constructor returns.
+func (p Policy) IsZero() bool { return p.plan == nil }
+
+// Err returns every mistake in the policy, or nil if it can be used.
+func (p Policy) Err() error {
+	if p.plan == nil {
+		return errZeroPolicy
+	}
+	return p.plan.err
+}
+
+func policyOf(s spec) Policy { return plan{specs: []spec{s}}.compile() }
+
+func (p Policy) edit(change func(*spec)) Policy {
+	if p.plan == nil {
+		return p
+	}
+	edited := plan{specs: slices.Clone(p.plan.specs), closed: p.plan.closed, misuse: p.plan.misuse}
+	for i := range edited.specs {
+		change(&edited.specs[i])
+	}
+	return edited.compile()
+}
+
+// tune changes a setting that only some algorithms have.
+func (p Policy) tune(setting string, change func(*spec), owners ...algorithm) Policy {
+	if p.plan == nil || (len(p.plan.specs) == 1 && slices.Contains(owners, p.plan.specs[0].algorithm)) {
+		return p.edit(change)
+	}
+	misuse := fmt.Errorf("policy %q has no %s setting; that belongs to a single %s", p, setting, owners[0])
+	return plan{specs: p.plan.specs, closed: p.plan.closed, misuse: errors.Join(p.plan.misuse, misuse)}.compile()
+}

@@ -1,0 +1,72 @@
+package core
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/ratelimit/ratelimit/core/backend"
+	"github.com/ratelimit/ratelimit/core/internal/memory"
+)
+
+// A Store keeps counts: a [Memory], one from core/redisstore, or your own, for which core/backend
+// gives the contract.
+type Store = backend.Store
+
+const (
+	defaultMaxBytes = 64 << 20
+	minMaxBytes     = 4 << 10
+)
+
+// Memory is the Store that keeps counts in this process. It grows on demand up to a budget and
+// shrinks again as keys recover.
+//
+// At the budget it drops recovered keys, then those that have used least of their quota, then the
+// exhausted ones nearest recovery, then bans, and never a held slot.
+//
+// Keys are held as seeded 63-bit hashes. With a million keys held, the odds that a new one shares
+// another's count are 1 in 9 trillion, and no client can steer them.
+type Memory struct{ store *memory.Store }
+
+// A MemoryOption configures [NewMemory].
+type MemoryOption func(*memoryConfig)
+
+type memoryConfig struct {
+	maxBytes int
+	now      func() time.Time
+	logger   *slog.Logger
+}
+
+// WithMaxBytes sets the budget, which is 64 MiB by default. It panics if n is under 4 KiB.
+func WithMaxBytes(n int) MemoryOption {
+	if n < minMaxBytes {
+		panic(fmt.Sprintf("ratelimit: WithMaxBytes(%d) is too small; the budget is in bytes, and at least %d", n, minMaxBytes))
+	}
+	return func(c *memoryConfig) { c.maxBytes = n }
+}
+
+// WithClock replaces the system's clock. The function must be safe for concurrent use. Waiting still
+// uses timers; testing/synctest fakes both without this option.
+func WithClock(now func() time.Time) MemoryOption { return func(c *memoryConfig) { c.now = now } }
+
+// WithLogger sets where evictions are reported, in place of slog's default.
+func WithLogger(logger *slog.Logger) MemoryOption { return func(c *memoryConfig) { c.logger = logger } }
+
+// NewMemory returns an empty store, to share or to size through [WithStore].
+func NewMemory(options ...MemoryOption) *Memory {
+	config := memoryConfig{maxBytes: defaultMaxBytes}
+	for _, option := range options {
+		option(&config)
+	}
+	return &Memory{memory.New(int64(config.maxBytes), config.now, config.logger)}
+}
+
+// Apply implements [Store]. It never fails.
+func (m *Memory) Apply(_ context.Context, op backend.Op, checks []backend.Check) error {
+	m.store.Apply(op, checks)
+	return nil
+}
+
+// Stats implements [Store].
+func (m *Memory) Stats() backend.Stats { return m.store.Stats() }
