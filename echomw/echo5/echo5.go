@@ -1,0 +1,65 @@
+// Package echo5 is the rate-limiting middleware for echo v5. It takes nethttp's options and rules.
+//
+//	e.Use(echo5.Limit(core.SlidingWindow(100, time.Minute), keyfuncs.IP()))
+package echo5
+
+import (
+	"net/http"
+
+	"github.com/labstack/echo/v5"
+
+	"github.com/ratelimit/ratelimit/core"
+	"github.com/ratelimit/ratelimit/echomw/internal/echoes"
+	"github.com/ratelimit/ratelimit/keyfuncs"
+	"github.com/ratelimit/ratelimit/nethttp"
+)
+
+// Limit returns middleware that limits each key by the policy. It panics on a mistake in its arguments.
+func Limit(policy core.Policy, key keyfuncs.Key, options ...nethttp.Option) echo.MiddlewareFunc {
+	return From(nethttp.Single(policy, key, options...))
+}
+
+// From returns middleware that applies a guard's rules.
+func From(guard *nethttp.Guard) echo.MiddlewareFunc {
+	return func(next echo.HandlerFunc) echo.HandlerFunc {
+		return func(c *echo.Context) error { return v5.Serve(guard, c, c.Response(), c.Request(), next) }
+	}
+}
+
+// OnRefused is nethttp.OnRefused in echo's terms. An error that respond returns goes to echo's error handler.
+func OnRefused(respond func(*echo.Context, nethttp.Refusal) error) nethttp.Option {
+	return nethttp.OnRefused(v5.Responder(respond))
+}
+
+// OnError is nethttp.OnError in echo's terms.
+func OnError(respond func(*echo.Context, nethttp.Refusal) error) nethttp.Option {
+	return nethttp.OnError(v5.Responder(respond))
+}
+
+// Request returns c's request with c's values and route in reach, for [nethttp.Guard.QuotaOf]. Like c,
+// it is good until the handler returns.
+func Request(c *echo.Context) *http.Request { return v5.Request(c) }
+
+var v5 = &echoes.Version[*echo.Context]{
+	Route: route,
+	Response: func(c *echo.Context) echoes.Response {
+		r, err := echo.UnwrapResponse(c.Response())
+		if err != nil {
+			return echoes.Response{}
+		}
+		return echoes.Response{Status: &r.Status, Committed: r.Committed, Hooks: r}
+	},
+}
+
+func route(c *echo.Context) string {
+	info := c.RouteInfo()
+	if info.Path == "" && info.Name == "" { // under Pre the router has not run yet
+		c = c.Echo().NewContext(c.Request().WithContext(c.Request().Context()), nil)
+		c.Echo().Router().Route(c)
+		info = c.RouteInfo()
+	}
+	if info.Method == echo.RouteNotFound || info.Name == echo.NotFoundRouteName || info.Name == echo.MethodNotAllowedRouteName {
+		return ""
+	}
+	return info.Path
+}

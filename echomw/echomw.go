@@ -1,0 +1,52 @@
+// Package echomw is the rate-limiting middleware for echo v4; for v5, see echomw/echo5. It takes
+// nethttp's options and rules.
+//
+//	e.Use(echomw.Limit(core.SlidingWindow(100, time.Minute), keyfuncs.IP()))
+package echomw
+
+import (
+	"net/http"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/ratelimit/ratelimit/core"
+	"github.com/ratelimit/ratelimit/echomw/internal/echoes"
+	"github.com/ratelimit/ratelimit/keyfuncs"
+	"github.com/ratelimit/ratelimit/nethttp"
+)
+
+// Limit returns middleware that limits each key by the policy. It panics on a mistake in its arguments.
+func Limit(policy core.Policy, key keyfuncs.Key, options ...nethttp.Option) echo.MiddlewareFunc {
+	return From(nethttp.Single(policy, key, options...))
+}
+
+// From returns middleware that applies a guard's rules.
+func From(guard *nethttp.Guard) echo.MiddlewareFunc {
+	v4 := version()
+	return func(next echo.HandlerFunc) echo.HandlerFunc {
+		return func(c echo.Context) error { return v4.Serve(guard, c, c.Response(), c.Request(), next) }
+	}
+}
+
+// OnRefused is nethttp.OnRefused in echo's terms. An error that respond returns goes to echo's error handler.
+func OnRefused(respond func(echo.Context, nethttp.Refusal) error) nethttp.Option {
+	return nethttp.OnRefused(version().Responder(respond))
+}
+
+// OnError is nethttp.OnError in echo's terms.
+func OnError(respond func(echo.Context, nethttp.Refusal) error) nethttp.Option {
+	return nethttp.OnError(version().Responder(respond))
+}
+
+// Request returns c's request with c's values and route in reach, for [nethttp.Guard.QuotaOf]. Like c,
+// it is good until the handler returns.
+func Request(c echo.Context) *http.Request { return version().Request(c) }
+
+func version() *echoes.Version[echo.Context] {
+	return &echoes.Version[echo.Context]{Route: new(routes).find, Response: response}
+}
+
+func response(c echo.Context) echoes.Response {
+	r := c.Response()
+	return echoes.Response{Status: &r.Status, Committed: r.Committed, Hooks: r}
+}

@@ -1,0 +1,148 @@
+package adaptertest
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+
+	"github.com/gin-gonic/gin"
+	"github.com/go-chi/chi/v5"
+	echo4 "github.com/labstack/echo/v4"
+	"github.com/labstack/echo/v5"
+
+	"github.com/ratelimit/ratelimit/echomw"
+	"github.com/ratelimit/ratelimit/echomw/echo5"
+	"github.com/ratelimit/ratelimit/ginmw"
+	"github.com/ratelimit/ratelimit/nethttp"
+	"github.com/ratelimit/ratelimit/nethttp/chimw"
+)
+
+// An adapter builds the same app on one framework. It stores the X-User header under "user" in the
+// framework's own way, runs the guards in order, and serves GET /users/{id} and GET and POST /do.
+type adapter struct {
+	name  string
+	build func(handler http.Handler, guards ...*nethttp.Guard) http.Handler
+	// teapot answers refusals and errors in the framework's own terms, with the status if it is not 0.
+	teapot func(status int) []nethttp.Option
+}
+
+const userKey = "user"
+
+var adapters = []adapter{
+	{"nethttp", onServeMux, teapotOnNetHTTP},
+	{"chi", onChi, teapotOnNetHTTP},
+	{"gin", onGin, teapotOnGin},
+	{"echo4", onEcho4, teapotOnEcho4},
+	{"echo5", onEcho5, teapotOnEcho5},
+}
+
+func authenticate(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		//nolint:staticcheck // a string, so that one key serves every framework
+		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), userKey, r.Header.Get("X-User"))))
+	})
+}
+
+func onServeMux(handler http.Handler, guards ...*nethttp.Guard) http.Handler {
+	mux := http.NewServeMux()
+	for _, pattern := range []string{"GET /users/{id}", "GET /do", "POST /do"} {
+		mux.Handle(pattern, handler)
+	}
+	app := http.Handler(mux)
+	for i := range guards {
+		app = guards[len(guards)-1-i].Handler(app)
+	}
+	return authenticate(app)
+}
+
+func onChi(handler http.Handler, guards ...*nethttp.Guard) http.Handler {
+	r := chi.NewRouter()
+	r.Use(authenticate)
+	for _, guard := range guards {
+		r.Use(chimw.From(guard))
+	}
+	r.Route("/users", func(r chi.Router) { r.Get("/{id}", handler.ServeHTTP) })
+	r.Get("/do", handler.ServeHTTP)
+	r.Post("/do", handler.ServeHTTP)
+	return r
+}
+
+func onGin(handler http.Handler, guards ...*nethttp.Guard) http.Handler {
+	r := gin.New()
+	r.Use(func(c *gin.Context) { c.Set(userKey, c.GetHeader("X-User")) })
+	for _, guard := range guards {
+		r.Use(ginmw.From(guard))
+	}
+	r.GET("/users/:id", gin.WrapH(handler))
+	r.Match([]string{http.MethodGet, http.MethodPost}, "/do", gin.WrapH(handler))
+	return r
+}
+
+func onEcho4(handler http.Handler, guards ...*nethttp.Guard) http.Handler {
+	e := echo4.New()
+	e.Use(func(next echo4.HandlerFunc) echo4.HandlerFunc {
+		return func(c echo4.Context) error { c.Set(userKey, c.Request().Header.Get("X-User")); return next(c) }
+	})
+	for _, guard := range guards {
+		e.Use(echomw.From(guard))
+	}
+	e.Group("/users", func(next echo4.HandlerFunc) echo4.HandlerFunc { return next }).GET("/:id", echo4.WrapHandler(handler))
+	e.Match([]string{http.MethodGet, http.MethodPost}, "/do", echo4.WrapHandler(handler))
+	return e
+}
+
+func onEcho5(handler http.Handler, guards ...*nethttp.Guard) http.Handler {
+	e := echo.New()
+	e.Use(func(next echo.HandlerFunc) echo.HandlerFunc {
+		return func(c *echo.Context) error { c.Set(userKey, c.Request().Header.Get("X-User")); return next(c) }
+	})
+	for _, guard := range guards {
+		e.Use(echo5.From(guard))
+	}
+	e.Group("/users", func(next echo.HandlerFunc) echo.HandlerFunc { return next }).GET("/:id", echo.WrapHandler(handler))
+	e.Match([]string{http.MethodGet, http.MethodPost}, "/do", echo.WrapHandler(handler))
+	return e
+}
+
+func teapotOnNetHTTP(status int) []nethttp.Option {
+	respond := func(w http.ResponseWriter, _ *http.Request, refusal nethttp.Refusal) {
+		if status != 0 {
+			w.WriteHeader(status)
+			_, _ = io.WriteString(w, refusal.Rule)
+		}
+	}
+	return []nethttp.Option{nethttp.OnRefused(respond), nethttp.OnError(respond)}
+}
+
+func teapotOnGin(status int) []nethttp.Option {
+	respond := func(c *gin.Context, refusal nethttp.Refusal) {
+		if status != 0 {
+			c.String(status, refusal.Rule)
+		}
+		c.Next() // and no Abort
+	}
+	return []nethttp.Option{ginmw.OnRefused(respond), ginmw.OnError(respond)}
+}
+
+func teapotOnEcho4(status int) []nethttp.Option {
+	respond := func(_ echo4.Context, refusal nethttp.Refusal) error {
+		if status == 0 {
+			return nil
+		}
+		return echo4.NewHTTPError(status, refusal.Rule)
+	}
+	return []nethttp.Option{echomw.OnRefused(respond), echomw.OnError(respond)}
+}
+
+func teapotOnEcho5(status int) []nethttp.Option {
+	respond := func(c *echo.Context, refusal nethttp.Refusal) error {
+		if status == 0 {
+			return nil
+		}
+		return c.String(status, refusal.Rule)
+	}
+	return []nethttp.Option{echo5.OnRefused(respond), echo5.OnError(respond)}
+}
+
+var errSecret = errors.New("the database password is wrong")

@@ -1,0 +1,148 @@
+package adaptertest
+
+import (
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+	"time"
+
+	"github.com/gin-gonic/gin"
+	"github.com/go-chi/chi/v5"
+	"github.com/go-chi/chi/v5/middleware"
+	echo4 "github.com/labstack/echo/v4"
+	"github.com/labstack/echo/v5"
+
+	"github.com/ratelimit/ratelimit/core"
+	"github.com/ratelimit/ratelimit/echomw"
+	"github.com/ratelimit/ratelimit/echomw/echo5"
+	"github.com/ratelimit/ratelimit/ginmw"
+	"github.com/ratelimit/ratelimit/keyfuncs"
+	"github.com/ratelimit/ratelimit/nethttp"
+	"github.com/ratelimit/ratelimit/nethttp/chimw"
+)
+
+// What each framework does in its own way.
+
+type exchange struct {
+	target string
+	status int
+}
+
+func converse(t *testing.T, name string, app http.Handler, exchanges ...exchange) {
+	t.Helper()
+	for i, want := range exchanges {
+		w := httptest.NewRecorder()
+		if app.ServeHTTP(w, httptest.NewRequest(http.MethodGet, want.target, nil)); w.Code != want.status {
+			t.Errorf("%s, request %d: %s gave %d, want %d", name, i+1, want.target, w.Code, want.status)
+		}
+	}
+}
+
+func mustGuard(t *testing.T, rules []nethttp.Rule) *nethttp.Guard {
+	t.Helper()
+	guard, err := nethttp.New(rules)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return guard
+}
+
+func TestAReturnedErrorCountsByItsFinalStatus(t *testing.T) {
+	errWrongPassword := errors.New("wrong password")
+	guard := func() *nethttp.Guard { return mustGuard(t, failures(core.SlidingLog(2, time.Hour))) }
+
+	four := echo4.New()
+	four.HTTPErrorHandler = func(err error, c echo4.Context) {
+		if errors.Is(err, errWrongPassword) {
+			err = echo4.ErrUnauthorized
+		}
+		four.DefaultHTTPErrorHandler(err, c)
+	}
+	four.Use(echomw.From(guard()))
+	five := echo.New()
+	five.HTTPErrorHandler = func(c *echo.Context, err error) {
+		if errors.Is(err, errWrongPassword) {
+			err = echo.ErrUnauthorized
+		}
+		echo.DefaultHTTPErrorHandler(false)(c, err)
+	}
+	five.Use(echo5.From(guard()))
+	for path, errs := range map[string][2]error{
+		"/broken": {errSecret, errSecret}, "/mapped": {errWrongPassword, errWrongPassword}, "/401": {echo4.ErrUnauthorized, echo.ErrUnauthorized},
+	} {
+		four.GET(path, func(echo4.Context) error { return errs[0] })
+		five.GET(path, func(*echo.Context) error { return errs[1] })
+	}
+	for name, app := range map[string]http.Handler{"echo4": four, "echo5": five} {
+		converse(t, name, app, exchange{"/broken", 500}, exchange{"/broken", 500}, exchange{"/401", 401}, exchange{"/mapped", 401}, exchange{"/401", 429})
+	}
+
+	g := gin.New()
+	g.Use(func(c *gin.Context) {
+		if c.Next(); len(c.Errors) > 0 {
+			c.Status(http.StatusUnauthorized)
+		}
+	}, ginmw.From(guard()))
+	g.GET("/", func(c *gin.Context) { _ = c.Error(errWrongPassword) })
+	converse(t, "gin", g, exchange{"/", 401}, exchange{"/", 401}, exchange{"/", 429})
+}
+
+func TestRouteWhereverTheMiddlewareStands(t *testing.T) {
+	ok := func(http.ResponseWriter, *http.Request) {}
+	onChi := func(place func(root, sub chi.Router, limit func(http.Handler) http.Handler) chi.Router) *chi.Mux {
+		root, sub := chi.NewRouter(), chi.NewRouter()
+		root.Use(middleware.StripSlashes)
+		endpoints := place(root, sub, chimw.Limit(once, keyfuncs.Route()))
+		endpoints.Get("/a/{id}", ok)
+		endpoints.Get("/b", ok)
+		root.Mount("/api", sub)
+		return root
+	}
+	apps := map[string]http.Handler{
+		"chi root": onChi(func(root, sub chi.Router, limit func(http.Handler) http.Handler) chi.Router {
+			root.Use(limit)
+			return sub
+		}),
+		"chi sub":      onChi(func(_, sub chi.Router, limit func(http.Handler) http.Handler) chi.Router { sub.Use(limit); return sub }),
+		"chi endpoint": onChi(func(_, sub chi.Router, limit func(http.Handler) http.Handler) chi.Router { return sub.With(limit) }),
+	}
+	for name, app := range apps {
+		converse(t, name, app, exchange{"/api/a/1", 200}, exchange{"/api/a/2/", 429}, exchange{"/api/b/", 200}, exchange{"/api/b", 429})
+	}
+
+	four, five := echo4.New(), echo.New()
+	four.Pre(echomw.Limit(once, keyfuncs.Route()))
+	five.Pre(echo5.Limit(once, keyfuncs.Route()))
+	for _, path := range []string{"/api/a/:id", "/api/b"} {
+		four.GET(path, echo4.WrapHandler(http.HandlerFunc(ok)))
+		five.GET(path, echo.WrapHandler(http.HandlerFunc(ok)))
+	}
+	bare := onChi(func(_, sub chi.Router, _ func(http.Handler) http.Handler) chi.Router { return sub })
+	for name, app := range map[string]http.Handler{"echo4 Pre": four, "echo5 Pre": five, "around chi": chimw.Limit(once, keyfuncs.Route())(bare)} {
+		converse(t, name, app, exchange{"/api/a/1", 200}, exchange{"/api/a/2", 429}, exchange{"/api/b", 200}, exchange{"/x", 404}, exchange{"/y", 429})
+	}
+}
+
+func TestQuotaOfReadsTheFrameworksValues(t *testing.T) {
+	guard := mustGuard(t, one(core.FixedWindow(500, time.Hour), keyfuncs.User(userKey)))
+	// Each answers with what is left as its status.
+	left := func(r *http.Request) int {
+		d, err := guard.QuotaOf(r, "only").Peek(r.Context())
+		if err != nil {
+			t.Error(err)
+		}
+		return d.Remaining
+	}
+	g, four, five := gin.New(), echo4.New(), echo.New()
+	g.GET("/", func(c *gin.Context) { c.Set(userKey, "ann"); c.Status(left(ginmw.Request(c))) })
+	four.GET("/", func(c echo4.Context) error { c.Set(userKey, "ann"); return c.NoContent(left(echomw.Request(c))) })
+	five.GET("/", func(c *echo.Context) error { c.Set(userKey, "ann"); return c.NoContent(left(echo5.Request(c))) })
+
+	spend := httptest.NewRequest(http.MethodGet, "/", nil)
+	spend.Header.Set("X-User", "ann")
+	authenticate(guard.Handler(http.NotFoundHandler())).ServeHTTP(httptest.NewRecorder(), spend)
+	for name, app := range map[string]http.Handler{"gin": g, "echo4": four, "echo5": five} {
+		converse(t, name, app, exchange{"/", 499})
+	}
+}

@@ -1,0 +1,196 @@
+package adaptertest
+
+import (
+	"bytes"
+	"io"
+	"log"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/ratelimit/ratelimit/core"
+	"github.com/ratelimit/ratelimit/keyfuncs"
+	"github.com/ratelimit/ratelimit/nethttp"
+)
+
+func TestMain(m *testing.M) {
+	gin.SetMode(gin.ReleaseMode)
+	os.Exit(m.Run())
+}
+
+// The rig's clock starts half a second after this Unix time.
+const startSecond = 1_800_000_000
+
+// A rig is one adapter's app on a loopback server, with a store whose clock the test moves.
+type rig struct {
+	*testing.T
+	adapter
+	store   core.Store
+	elapsed atomic.Int64
+	guards  int
+	log     lockedBuffer
+
+	// handler is what the app's routes do. By default they answer with the status in the query.
+	handler http.HandlerFunc
+	handled atomic.Int64
+	app     http.Handler
+	server  *httptest.Server
+}
+
+type lockedBuffer struct {
+	sync.Mutex
+	text bytes.Buffer
+}
+
+func (b *lockedBuffer) Write(p []byte) (int, error) {
+	b.Lock()
+	defer b.Unlock()
+	return b.text.Write(p)
+}
+
+func (b *lockedBuffer) String() string {
+	b.Lock()
+	defer b.Unlock()
+	return b.text.String()
+}
+
+// everywhere runs a behaviour on each adapter and each store.
+func everywhere(t *testing.T, behaviour func(*rig)) {
+	for _, a := range adapters {
+		for name, newStore := range stores {
+			t.Run(a.name+"/"+name, func(t *testing.T) {
+				r := &rig{T: t, adapter: a, handler: answerAsAsked}
+				r.store = newStore(t, func() time.Time { return time.Unix(startSecond, 5e8+r.elapsed.Load()) })
+				behaviour(r)
+			})
+		}
+	}
+}
+
+var stores = map[string]func(*testing.T, func() time.Time) core.Store{
+	"memory": func(_ *testing.T, now func() time.Time) core.Store { return core.NewMemory(core.WithClock(now)) },
+}
+
+func answerAsAsked(w http.ResponseWriter, r *http.Request) {
+	switch asked := r.URL.Query().Get("status"); asked {
+	case "":
+	case "panic":
+		panic(http.ErrAbortHandler)
+	default:
+		status, _ := strconv.Atoi(asked)
+		w.WriteHeader(status)
+	}
+}
+
+func (r *rig) advance(d time.Duration) { r.elapsed.Add(int64(d)) }
+
+func (r *rig) guard(rules []nethttp.Rule, options ...nethttp.Option) *nethttp.Guard {
+	r.Helper()
+	r.guards++
+	guard, err := nethttp.New(rules, append([]nethttp.Option{
+		nethttp.WithStore(r.store, strconv.Itoa(r.guards)), nethttp.WithLogger(slog.New(slog.NewTextHandler(&r.log, nil))),
+	}, options...)...)
+	if err != nil {
+		r.Fatal(err)
+	}
+	return guard
+}
+
+func one(policy core.Policy, key keyfuncs.Key) []nethttp.Rule {
+	return []nethttp.Rule{{Name: "only", Policy: policy, Key: key}}
+}
+
+func (r *rig) limit(policy core.Policy, key keyfuncs.Key, options ...nethttp.Option) {
+	r.serve(r.guard(one(policy, key), options...))
+}
+
+func (r *rig) serve(guards ...*nethttp.Guard) {
+	app := r.build(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		r.handled.Add(1)
+		r.handler(w, req)
+	}), guards...)
+	r.app = app
+	r.server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		w.Header().Set("Access-Control-Allow-Origin", "*")
+		app.ServeHTTP(w, req)
+	}))
+	r.server.Config.ErrorLog = log.New(&r.log, "", 0)
+	r.server.Config.MaxHeaderBytes = 2 << 20
+	r.server.Start()
+	r.Cleanup(r.server.Close)
+}
+
+// A reply has status 0 if the connection was dropped.
+type reply struct {
+	status int
+	header http.Header
+	body   string
+}
+
+// send takes a request as "METHOD /target Header:value ...".
+func (r *rig) send(line string) reply {
+	fields := strings.Fields(line)
+	req, err := http.NewRequestWithContext(r.Context(), fields[0], r.server.URL+fields[1], nil)
+	if err != nil {
+		r.Error(err)
+		return reply{}
+	}
+	for _, field := range fields[2:] {
+		name, value, _ := strings.Cut(field, ":")
+		req.Header.Add(name, value)
+	}
+	response, err := r.server.Client().Do(req)
+	if err != nil {
+		return reply{}
+	}
+	defer response.Body.Close()
+	body, _ := io.ReadAll(response.Body)
+	return reply{response.StatusCode, response.Header, string(body)}
+}
+
+// expect sends the request once for each status.
+func (r *rig) expect(line string, statuses ...int) (last reply) {
+	r.Helper()
+	for i, want := range statuses {
+		if last = r.send(line); last.status != want {
+			r.Fatalf("%.80s, try %d: got %+v, want %d", line, i+1, last, want)
+		}
+	}
+	return last
+}
+
+// has checks pairs of a header's name and its only value, which is "" if it must be absent.
+func (r *rig) has(got reply, pairs ...string) {
+	r.Helper()
+	for pair := range slices.Chunk(pairs, 2) {
+		if value := strings.Join(got.header.Values(pair[0]), "|"); value != pair[1] {
+			r.Errorf("%s is %q, want %q", pair[0], value, pair[1])
+		}
+	}
+}
+
+func (r *rig) is(what string, holds bool) {
+	if r.Helper(); !holds {
+		r.Errorf("not so: %s; the log is %q", what, r.log.String())
+	}
+}
+
+const (
+	limit     = "X-RateLimit-Limit"
+	remaining = "X-RateLimit-Remaining"
+	reset     = "X-RateLimit-Reset"
+	retry     = "Retry-After"
+)
+
+// ip believes the test's X-Forwarded-For, so that it can be many clients.
+var ip = keyfuncs.IP(keyfuncs.TrustProxies("127.0.0.1"))

@@ -1,0 +1,120 @@
+// Package keyfuncs says whom a request counts against: its address, its user, its route, or several
+// of these together.
+//
+// A request whose key is empty is neither let through nor pooled with others. The middleware counts it
+// by its client address, apart from every real key.
+//
+// The constructors panic on a mistake in their arguments, with a message that names the fix.
+package keyfuncs
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+
+	"github.com/ratelimit/ratelimit/internal/request"
+)
+
+// A Key returns the text that a request is counted under, or "" if the request has none. An error gives
+// a 500 response, and its text goes to the log only.
+type Key interface {
+	Key(r *http.Request) (string, error)
+}
+
+// Func makes a Key of a function. On gin and echo, the request's context also holds the values set on
+// the framework's own.
+type Func func(r *http.Request) (string, error)
+
+// Key calls f.
+func (f Func) Key(r *http.Request) (string, error) { return f(r) }
+
+// Header counts by the value of a header. Use it after authentication: unchecked, each value that a
+// client invents gets a fresh quota.
+func Header(name string) Key {
+	name = headerName("Header", name)
+	if name == "Host" {
+		panic(`ratelimit: net/http keeps the Host header apart from the others; use keyfuncs.Host()`)
+	}
+	return text(func(r *http.Request) string {
+		if values := r.Header[name]; len(values) > 0 {
+			return strings.TrimSpace(values[0])
+		}
+		return ""
+	})
+}
+
+// Query counts by the first value of a query parameter. As with Header, the client chooses it.
+func Query(name string) Key {
+	if name == "" {
+		panic(`ratelimit: keyfuncs.Query needs the name of a parameter, such as "api_key"`)
+	}
+	return text(func(r *http.Request) string { return r.URL.Query().Get(name) })
+}
+
+// Cookie counts by the value of a cookie. As with Header, the client chooses it.
+func Cookie(name string) Key {
+	name = token("Cookie", name)
+	return text(func(r *http.Request) string {
+		cookie, err := r.Cookie(name)
+		if err != nil {
+			return ""
+		}
+		return cookie.Value
+	})
+}
+
+// Host counts by the host that was asked for, without its port and in any case.
+func Host() Key {
+	return normalized(func(r *http.Request) string { return r.Host }, func(host string) string {
+		if name, _, err := net.SplitHostPort(host); err == nil {
+			host = name
+		}
+		return strings.ToLower(strings.Trim(host, "[]."))
+	})
+}
+
+// Method counts by method. Those that no standard defines share one key.
+func Method() Key { return normalized(func(r *http.Request) string { return r.Method }, knownMethod) }
+
+// Global counts every request under one key.
+func Global() Key {
+	const key = "*"
+	s := text(func(*http.Request) string { return key })
+	s.Parts, s.Spell = 0, func([]string) (string, error) { return key, nil }
+	return s
+}
+
+func text(read func(*http.Request) string) *request.Source {
+	return request.Part(0, func(r *http.Request, _ request.Framework) (string, error) { return read(r), nil })
+}
+
+func normalized(read func(*http.Request) string, normalize func(string) string) *request.Source {
+	s := text(func(r *http.Request) string { return normalize(read(r)) })
+	s.Spell = func(values []string) (string, error) { return normalize(values[0]), nil }
+	return s
+}
+
+func knownMethod(method string) string {
+	switch method {
+	case "":
+		return http.MethodGet
+	case http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch,
+		http.MethodDelete, http.MethodConnect, http.MethodOptions, http.MethodTrace, "QUERY":
+		return method
+	}
+	return "OTHER"
+}
+
+func headerName(caller, name string) string {
+	return http.CanonicalHeaderKey(token(caller, strings.TrimSuffix(strings.TrimSpace(name), ":")))
+}
+
+// token returns a header's or a cookie's name, which have the same grammar.
+func token(caller, name string) string {
+	name = strings.TrimSpace(name)
+	if (&http.Cookie{Name: name}).Valid() != nil {
+		panic(fmt.Sprintf("ratelimit: keyfuncs.%s(%q) can match nothing; give a name of letters, digits and dashes", caller, name))
+	}
+	return name
+}
