@@ -3,6 +3,7 @@ package core
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/ratelimit/ratelimit/core/backend"
@@ -101,7 +102,9 @@ func (g *Group) decide(ctx context.Context, claims []Claim, mode waitMode) (v Ve
 	if g.observers != nil {
 		g.report(claims, checks, took, err)
 	}
-	if err != nil {
+	if err != nil && !slices.ContainsFunc(claims, func(c Claim) bool { return !c.DryRun }) {
+		return Verdict{Decision: unlimited, Rule: -1}, nil
+	} else if err != nil {
 		return Verdict{Rule: -1}, err
 	}
 

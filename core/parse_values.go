@@ -39,8 +39,8 @@ func parseCount(text string) (int, error) {
 	}
 	n, err := strconv.ParseFloat(groupMarks.Replace(strings.Replace(digits, "k", "e3", 1)), 64)
 	switch {
-	case errors.Is(err, strconv.ErrRange) || math.Abs(n) > min(maxCount, math.MaxInt):
-		return 0, fmt.Errorf("%s is too large; a count is at most %d", text, int64(min(maxCount, math.MaxInt)))
+	case errors.Is(err, strconv.ErrRange) || math.Abs(n) > maxCount:
+		return 0, fmt.Errorf("%s is too large; a count is at most %d", text, maxCount)
 	case err != nil || n != math.Trunc(n):
 		return 0, fmt.Errorf(`%s is not a whole number; for a slow rate lengthen the period, as in "1/2s"`, text)
 	}

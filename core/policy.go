@@ -93,7 +93,7 @@ func FromRate(r rate.Limit, burst int) Policy {
 	}
 	for _, per := range []time.Duration{time.Second, time.Minute, time.Hour, day} {
 		exact := float64(r) * per.Seconds()
-		if n := math.Round(exact); math.Abs(n-exact) < exact*1e-7 && n <= min(maxCount, math.MaxInt) {
+		if n := math.Round(exact); math.Abs(n-exact) < exact*1e-7 && n <= maxCount {
 			return TokenBucket(int(n), per).Burst(burst)
 		}
 	}

@@ -2,6 +2,7 @@ package core
 
 import (
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/ratelimit/ratelimit/core/internal/algo"
@@ -23,7 +24,7 @@ const (
 const (
 	day = 24 * time.Hour
 
-	maxCount     = 1e12
+	maxCount     = min(1_000_000_000_000, math.MaxInt)
 	maxPerSecond = 1e9
 	maxLogCount  = 100_000
 	maxSlices    = 1000

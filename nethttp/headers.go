@@ -17,7 +17,7 @@ type Headers uint8
 const (
 	// NoHeaders describes the limit to nobody.
 	NoHeaders Headers = 0
-	// XRateLimit, the default, is X-RateLimit-Limit, X-RateLimit-Remaining and X-RateLimit-Reset. The
+	// XRateLimit is the default: X-RateLimit-Limit, X-RateLimit-Remaining and X-RateLimit-Reset. The
 	// last is in Unix seconds, rounded up.
 	XRateLimit Headers = 1
 	// IETF is RateLimit and RateLimit-Policy, as in draft-ietf-httpapi-ratelimit-headers-10.

@@ -44,3 +44,10 @@ type Limit struct {
 	// Ban is how long a ban lasts, or 0 if the limit bans nobody.
 	Ban int64
 }
+
+// Equal tells whether two limits have the same settings.
+func (l *Limit) Equal(other *Limit) bool {
+	a, b := *l, *other
+	a.Grid, b.Grid = nil, nil // the ID names the grid
+	return a == b
+}

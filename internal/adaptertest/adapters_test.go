@@ -39,7 +39,7 @@ var adapters = []adapter{
 
 func authenticate(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		//nolint:staticcheck // a string, so that one key serves every framework
+		//nolint:revive,staticcheck // a string, so that one key serves every framework
 		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), userKey, r.Header.Get("X-User"))))
 	})
 }

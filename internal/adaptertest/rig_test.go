@@ -19,6 +19,8 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/ratelimit/ratelimit/core"
+	"github.com/ratelimit/ratelimit/core/redisstore"
+	"github.com/ratelimit/ratelimit/internal/redistest"
 	"github.com/ratelimit/ratelimit/keyfuncs"
 	"github.com/ratelimit/ratelimit/nethttp"
 )
@@ -79,6 +81,9 @@ func everywhere(t *testing.T, behaviour func(*rig)) {
 
 var stores = map[string]func(*testing.T, func() time.Time) core.Store{
 	"memory": func(_ *testing.T, now func() time.Time) core.Store { return core.NewMemory(core.WithClock(now)) },
+	"redis": func(t *testing.T, now func() time.Time) core.Store {
+		return redisstore.New(redistest.Any(t), redisstore.WithClock(now), redisstore.WithTimeout(time.Minute))
+	},
 }
 
 func answerAsAsked(w http.ResponseWriter, r *http.Request) {

@@ -68,9 +68,9 @@ func Capacity(l *backend.Limit, mayQueue bool) int64 {
 	case !mayQueue || l.Queue == 0:
 		return l.Size
 	case l.Algorithm == backend.WarmingBucket:
-		return curveOf(l).fit(0, Reach(l, l.MaxWait))
+		return curveOf(l).fit(0, reachWithin(l, l.MaxWait))
 	}
-	return Room(l, l.MaxWait).floor(l.Unit)
+	return roomWithin(l, l.MaxWait).floor(l.Unit)
 }
 
 // Perform does op to one check, short of charging a Take: that waits until every check has answered.

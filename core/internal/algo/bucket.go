@@ -5,10 +5,24 @@ import "github.com/ratelimit/ratelimit/core/backend"
 // A bucket's state is the microsecond by which it will have drained (end), the ticks by which it will
 // be early for that (used), and the speed that it drains at. Nothing is rounded away, so nothing drifts.
 
-// Room returns what a bucket can hold for a caller who waits no longer than patience.
-func Room(l *backend.Limit, patience int64) Ticks {
+// roomWithin returns what a bucket can hold for a caller who waits no longer than patience.
+func roomWithin(l *backend.Limit, patience int64) Ticks {
 	queue := product(l.Queue, l.Unit).atMost(product(min(patience, l.MaxWait), l.Speed))
 	return product(l.Size, l.Unit).plus(queue)
+}
+
+// Room returns what a bucket holds for a check like c, and what it may hold if c is to pass.
+func Room(c *backend.Check) (room, reachable Ticks) {
+	l := c.Limit
+	room = product(l.Size, l.Unit)
+	reachable = room
+	if c.MayQueue {
+		room, reachable = roomWithin(l, l.MaxWait), roomWithin(l, c.Patience)
+	}
+	if c.Cost == 0 { // it takes no turn, so only debt refuses it
+		reachable = product(l.Size+l.Queue, l.Unit)
+	}
+	return room, reachable
 }
 
 // backlog returns what the bucket holds, and the speed of the limit that last admitted.
@@ -35,13 +49,8 @@ func decideBucket(c *backend.Check, s *State, now int64, commit bool) {
 	room, reachable := burst, burst
 	c.Capacity = l.Size
 	if l.Queue > 0 {
-		if c.MayQueue {
-			room, reachable = Room(l, l.MaxWait), Room(l, c.Patience)
-			c.Capacity = room.floor(l.Unit)
-		}
-		if c.Cost == 0 { // it takes no turn, so only debt refuses it
-			reachable = product(l.Size+l.Queue, l.Unit)
-		}
+		room, reachable = Room(c)
+		c.Capacity = room.floor(l.Unit)
 	}
 
 	excess := after.minus(reachable)

@@ -50,8 +50,19 @@ func (k curve) fit(warmth, span float64) int64 {
 	return int64(flat/k.spacing) + 1
 }
 
-// Reach returns how far off a warming bucket's turn may lie for a caller of that patience.
-func Reach(l *backend.Limit, patience int64) float64 {
+// Reach is Room for a warming bucket, as the time by which a turn may lie ahead.
+func Reach(c *backend.Check) (reach, reachable float64) {
+	l := c.Limit
+	if c.MayQueue {
+		reach, reachable = reachWithin(l, l.MaxWait), reachWithin(l, c.Patience)
+	}
+	if c.Cost == 0 { // a cold key's last turn leaves it three spacings ahead, which is no debt
+		reachable = float64(float64(l.Queue+3) * curveOf(l).spacing)
+	}
+	return reach, reachable
+}
+
+func reachWithin(l *backend.Limit, patience int64) float64 {
 	return min(float64(l.Queue)*curveOf(l).spacing, float64(min(patience, l.MaxWait)))
 }
 
@@ -79,14 +90,8 @@ func (k curve) spend(p pace, units int64) pace {
 
 func decideWarming(c *backend.Check, cell Cell, now int64, commit bool) {
 	l, k, p := c.Limit, curveOf(c.Limit), cell.paceAt(now)
-	var reach, reachable float64
-	if c.MayQueue {
-		reach, reachable = Reach(l, l.MaxWait), Reach(l, c.Patience)
-	}
+	reach, reachable := Reach(c)
 	turn := p.ahead + k.time(p.warmth, max(c.Cost-1, 0))
-	if c.Cost == 0 { // it takes no turn, so only debt refuses it
-		reachable = float64(float64(l.Queue+3) * k.spacing)
-	}
 	c.Delay = wholeMicros(turn - reachable)
 	c.Allowed = c.Delay == 0
 	if c.Allowed && commit {

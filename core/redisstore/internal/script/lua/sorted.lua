@@ -1,0 +1,24 @@
+-- Logs and slots are sorted sets whose members are scored by when they end. One more, scored 0, is the
+-- head, which holds the total so that nothing has to add them up.
+
+-- Returns a state with the set's first members, or nothing if the key is not such a set.
+local function readSorted(key, last)
+  local members = redis.pcall('ZRANGE', key, '0', last)
+  if type(members) ~= 'table' or members.err then return end
+  return { key = key, used = 0, ends = now, count = 0, members = members, head = members[1] }
+end
+
+-- The ZADD is first because a full Redis stops only a script that has not written yet.
+local function writeSorted(s, head, trim)
+  if head ~= s.head then
+    call('ZADD', s.key, '0', head)
+    if s.head then call('ZREM', s.key, s.head) end
+  end
+  if trim then call('ZREMRANGEBYSCORE', s.key, '1', format('%d', now)) end
+  call('EXPIRE', s.key, lifetime(s.ends))
+end
+
+local function parseMember(member)
+  local name, count = match(member or '', '^(%d+) (%d+)$')
+  return tonumber(name), tonumber(count)
+end

@@ -1,0 +1,67 @@
+do
+  local min, max = math.min, math.max
+  local ROUNDING = 1e-4
+
+  local function wholeMicros(t) return ceil(max(t - ROUNDING, 0)) end
+
+  local function time(c, warmth, units)
+    local flat, chill = units * (c.unit / c.speed), max(c.warmUp / 2 - warmth, 0)
+    local slow = min(flat, chill)
+    return flat + 2 * slow * (2 * chill - slow) / c.warmUp
+  end
+
+  local function fit(c, warmth, span)
+    span = span + ROUNDING
+    if span < 0 then return 0 end
+    local chill = max(c.warmUp / 2 - warmth, 0)
+    local flat = span - 2 * chill * chill / c.warmUp
+    if flat < chill then
+      local slope = 1 + 4 * chill / c.warmUp
+      flat = 2 * span / (slope + math.sqrt(slope * slope - 8 * span / c.warmUp))
+    end
+    return floor(flat / (c.unit / c.speed)) + 1
+  end
+
+  local function setPace(s, ahead, warmth)
+    s.ahead, s.warmth, s.ends, s.dirty = ahead, warmth, now + ceil(ahead + warmth), true
+  end
+
+  local function spend(s, c, units)
+    setPace(s, min(s.ahead + time(c, s.warmth, units), HORIZON), min(s.warmth + units * (c.unit / c.speed), c.warmUp))
+  end
+
+  local function load(key, text)
+    if not text then return { key = key, ends = now, ahead = 0, warmth = 0 } end
+    local at, ahead, warmth = match(text, '^(%d+) (%d[%d.e+-]*) (%d[%d.e+-]*)$')
+    at, ahead, warmth = tonumber(at), tonumber(ahead), tonumber(warmth)
+    if not (at and ahead and warmth) or at + ahead + warmth >= EXACT then return end
+    local ends = at + ceil(ahead + warmth)
+    ahead = ahead - (now - at)
+    return { key = key, ends = ends, ahead = max(ahead, 0), warmth = max(warmth + min(ahead, 0), 0) }
+  end
+
+  local function decide(s, c, cost, commit)
+    local turn = s.ahead + time(c, s.warmth, max(cost - 1, 0))
+    local delay = wholeMicros(turn - c.reachable)
+    local allowed = delay == 0
+    if allowed and commit then
+      spend(s, c, cost)
+      delay = wholeMicros(turn)
+    end
+    return allowed, min(fit(c, s.warmth, c.reach - s.ahead), c.capacity), delay, wholeMicros(s.ahead)
+  end
+
+  local function settle(s, c)
+    if c.cost > 0 then return spend(s, c, c.cost) end
+    if s.ahead == 0 or now + wholeMicros(s.ahead) ~= c.receipt then return end
+    local flat = -c.cost * (c.unit / c.speed)
+    local before = max(s.warmth - flat, 0)
+    setPace(s, max(s.ahead - (s.warmth < c.warmUp and time(c, before, -c.cost) or flat), 0), before)
+  end
+
+  local function save(s)
+    call('SET', s.key, format('%d %.17g %.17g', now, s.ahead, s.warmth), 'EX', lifetime(s.ends))
+  end
+
+  algorithms.warming = { load = load, decide = decide, settle = settle, save = save }
+end

@@ -1,0 +1,41 @@
+-- The older runs stay as text, ",ends count" each, so that a decision parses only the oldest.
+do
+  local runs = {}
+
+  function runs.read(key, text)
+    local s = { key = key, used = 0, ends = now, count = 0, older = text or '', cursor = 1, dirty = false }
+    if not text then return false, s end
+    s.cursor = string.find(text, ',', 1, true) or #text + 1
+    return string.sub(text, 1, s.cursor - 1), s
+  end
+
+  function runs.next(s, cursor)
+    local ends, count, after = match(s.older, '^,(%d+) (%d+)()', cursor)
+    return after, tonumber(ends), tonumber(count)
+  end
+
+  function runs.find(s, time)
+    for _, ends, count in runs.next, s, s.cursor do
+      if ends >= time then return ends, count end
+    end
+  end
+
+  function runs.last(s)
+    local ends, count = match(s.older, ',(%d+) (%d+)$', s.cursor)
+    return tonumber(ends), tonumber(count)
+  end
+
+  function runs.set(s, ends, was, is)
+    local run = is > 0 and format(',%d %d', ends, is) or ''
+    s.older, s.cursor = string.sub(s.older, s.cursor), 1
+    s.older = was == 0 and s.older .. run or string.gsub(s.older, format(',%d %d', ends, was), run, 1)
+  end
+
+  function runs.clear(s) s.older, s.cursor = '', 1 end
+
+  function runs.write(s, head)
+    call('SET', s.key, head .. string.sub(s.older, s.cursor), 'EX', lifetime(s.ends))
+  end
+
+  algorithms.window = sliding(runs)
+end

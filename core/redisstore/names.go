@@ -1,0 +1,44 @@
+package redisstore
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"net/url"
+	"strings"
+
+	"github.com/ratelimit/ratelimit/core/backend"
+)
+
+// The names of keys are a stored format, which docs/redis.md describes:
+//
+//	prefix:v1:name:rule:{hash}:limit
+//
+// The hash of the user's key is the hash tag, so all rules on one key are in one slot.
+const (
+	formatVersion = ":v1:"
+	hashBytes     = 16
+	tagLength     = 24 // the hash in base 64, and its braces
+)
+
+func (s *Store) names(names []string, checks []backend.Check) []string {
+	var sum [sha256.Size]byte
+	for i := range checks {
+		c := &checks[i]
+		if i == 0 || c.Key != checks[i-1].Key {
+			sum = sha256.Sum256(append(make([]byte, 0, 128), c.Key...))
+		}
+		name := append(append(make([]byte, 0, 128), s.prefix...), formatVersion...)
+		name = append(append(name, url.QueryEscape(c.Scope.Name())...), ':')
+		name = append(append(name, url.QueryEscape(c.Scope.Rule())...), ":{"...)
+		name = append(base64.RawURLEncoding.AppendEncode(name, sum[:hashBytes]), "}:"...)
+		names = append(names, string(append(name, c.Limit.ID...)))
+	}
+	return names
+}
+
+func tagOf(name string) string { return name[strings.IndexByte(name, '{'):][:tagLength] }
+
+// probeName returns a key of no client's, in the same place as name.
+func (s *Store) probeName(name string) string {
+	return s.prefix + formatVersion + tagOf(name) + ":probe"
+}

@@ -1,0 +1,185 @@
+package redisstore
+
+import (
+	"hash/maphash"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ratelimit/ratelimit/core/backend"
+	"github.com/ratelimit/ratelimit/core/internal/algo"
+	"github.com/ratelimit/ratelimit/core/redisstore/internal/script"
+)
+
+const (
+	// refusalLife bounds how long a refusal is repeated without asking Redis, and so how long a Reset
+	// or a refund in another process can go unseen.
+	refusalLife = 250 * time.Millisecond
+
+	refusalShards    = 32
+	refusalsPerShard = 2048
+)
+
+// refusals remembers the keys last seen exhausted. That spares Redis a flood from one client, and keeps
+// those keys refused through an outage.
+type refusals [refusalShards]struct {
+	sync.Mutex
+	of map[string]*refusal
+}
+
+// A refusal is Redis's answer to one check. It is not changed once it is stored.
+type refusal struct {
+	backend.Check
+	// The answer was given between these. It is trusted from the first and its waits are counted from
+	// the second, so that neither errs against the client.
+	sent, received time.Time
+	change         uint64
+	// foreseen tells that nothing was refused: an admitted check left nothing for the next.
+	foreseen bool
+}
+
+// changes counts the settlements and resets in this process, by a hash of the key's name. A refusal is
+// repeated only while its count stands, which covers one still in flight and one in another Store.
+var (
+	changes  [1024]atomic.Uint64
+	nameSeed = maphash.MakeSeed()
+)
+
+func hashOf(name string) uint64 { return maphash.String(nameSeed, name) }
+
+func changesOf(hash uint64) *atomic.Uint64 { return &changes[hash%uint64(len(changes))] }
+
+// A stamp is how things stood before a call was sent.
+type stamp struct {
+	at      time.Time
+	changes []uint64
+}
+
+func (*refusals) stamp(names []string, now time.Time) stamp {
+	s := stamp{now, make([]uint64, len(names))}
+	for i, name := range names {
+		s.changes[i] = changesOf(hashOf(name)).Load()
+	}
+	return s
+}
+
+func (rs *refusals) get(name string) (r *refusal, change uint64) {
+	hash := hashOf(name)
+	shard := &rs[hash%refusalShards]
+	shard.Lock()
+	defer shard.Unlock()
+	return shard.of[name], changesOf(hash).Load()
+}
+
+// put stores a refusal, or with nil removes one. A full shard drops one that is soon over.
+func (rs *refusals) put(name string, r *refusal) {
+	shard := &rs[hashOf(name)%refusalShards]
+	shard.Lock()
+	defer shard.Unlock()
+	if delete(shard.of, name); r == nil {
+		return
+	}
+	if shard.of == nil {
+		shard.of = make(map[string]*refusal)
+	}
+	soonest, sampled := "", 0
+	for other, old := range shard.of {
+		if old.ends().Before(r.sent) {
+			delete(shard.of, other)
+		} else if soonest == "" || old.ends().Before(shard.of[soonest].ends()) {
+			soonest = other
+		}
+		if sampled++; sampled == 4 {
+			break
+		}
+	}
+	if len(shard.of) >= refusalsPerShard {
+		delete(shard.of, soonest)
+	}
+	shard.of[name] = r
+}
+
+func (r *refusal) ends() time.Time {
+	return r.sent.Add(time.Duration(min(r.Delay, algo.Horizon)) * time.Microsecond)
+}
+
+// result returns the refusal as it stands now.
+func (r *refusal) result(now time.Time) backend.Result {
+	result, passed := r.Result, now.Sub(r.received).Microseconds()
+	result.Delay, result.ResetAfter, result.At = max(result.Delay-passed, 1), result.ResetAfter-passed, result.At+passed
+	return result
+}
+
+// covers tells whether c is no easier to admit than the check that was refused.
+func (r *refusal) covers(c *backend.Check) bool {
+	return c.Cost >= r.Cost && (c.Limit == r.Limit || c.Limit.Equal(r.Limit)) &&
+		(!c.MayQueue || (r.MayQueue && c.Patience <= r.Patience))
+}
+
+// repeats tells whether Redis would give c this very answer.
+func (r *refusal) repeats(c *backend.Check, now time.Time) bool {
+	age := now.Sub(r.sent)
+	same := r.covers(c) && c.Cost == r.Cost && c.MayQueue == r.MayQueue && (!c.MayQueue || c.Patience == r.Patience)
+	startsBan := c.MayBan && c.Limit.Ban > 0 && !r.Banned
+	return same && !startsBan && !r.foreseen && age >= 0 && age < refusalLife && now.Before(r.ends())
+}
+
+// refuse answers the checks if an enforcing one was refused a moment ago.
+func (rs *refusals) refuse(checks []backend.Check, names []string, now time.Time) (refused bool) {
+	known := make([]*refusal, 0, 4)
+	for i := range checks {
+		r, change := rs.get(names[i])
+		if r != nil && (r.change != change || !r.repeats(&checks[i], now)) {
+			if now.Before(r.ends()) && r.covers(&checks[i]) {
+				return false // it may have the longest wait, which only Redis can confirm
+			}
+			r = nil
+		}
+		known, refused = append(known, r), refused || (r != nil && enforcing(checks[i]))
+	}
+	for i := 0; refused && i < len(checks); i++ {
+		if known[i] != nil {
+			checks[i].Result = known[i].result(now)
+		} else {
+			checks[i].Result = passing(&checks[i], now.UnixMicro())
+		}
+	}
+	return refused
+}
+
+// exhausted returns the refusal that c is still under, however old it is, or nil.
+func (rs *refusals) exhausted(c *backend.Check, name string, now time.Time) *backend.Result {
+	r, _ := rs.get(name)
+	if r == nil || !now.Before(r.ends()) || (!r.Banned && !r.covers(c)) {
+		return nil
+	}
+	return new(r.result(now))
+}
+
+// note remembers what a Take showed to be exhausted, and forgets what it showed not to be.
+func (rs *refusals) note(items []script.Item, sent stamp, now func() time.Time) {
+	for i := range items {
+		item := &items[i]
+		if item.Limit.Algorithm == backend.Concurrency || (item.Allowed && item.Cost == 0) {
+			continue
+		}
+		if item.Allowed && item.UntilNext == 0 {
+			rs.put(item.Name, nil)
+			continue
+		}
+		r := &refusal{Check: item.Check, sent: sent.at, received: now(), change: sent.changes[i], foreseen: item.Allowed}
+		if r.Key = ""; r.foreseen {
+			r.Allowed, r.Cost, r.Delay = false, 1, item.UntilNext
+		}
+		rs.put(item.Name, r)
+	}
+}
+
+// forget follows a Settle or a Reset. An extra charge only lengthens a refusal, so an outage still needs it.
+func (rs *refusals) forget(op backend.Op, checks []backend.Check, names []string) {
+	for i, name := range names {
+		if changesOf(hashOf(name)).Add(1); op == backend.Reset || checks[i].Cost < 0 {
+			rs.put(name, nil)
+		}
+	}
+}

@@ -1,0 +1,171 @@
+package redisstore
+
+import (
+	"context"
+	"errors"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/ratelimit/ratelimit/core/redisstore/internal/script"
+)
+
+const (
+	firstRetryPause = 2 * time.Millisecond
+	// promptRetries is how many rounds may follow at once, to load a script or correct the time.
+	promptRetries = 3
+)
+
+// A sender is the state of one sending goroutine.
+type sender struct {
+	flying  *batch // guarded by the lane's lock
+	encoder script.Encoder
+}
+
+var senders = sync.Pool{New: func() any { return new(sender) }}
+
+// A run is the calls that share one script.
+type run struct {
+	calls   []*call
+	scripts []*script.Call
+	cmd     onceOnly
+	// uncached tells that Redis asked for the script's text.
+	uncached bool
+}
+
+// onceOnly is a command that go-redis does not send again. Left to itself it would, after a lost reply,
+// and charge the batch up to four times.
+type onceOnly struct{ *redis.IntSliceCmd }
+
+func (onceOnly) NoRetry() bool { return true }
+
+// send answers each of the batch's calls, and returns an error if Redis failed any of them.
+func (s *sender) send(l *lane, b *batch) (failure error) {
+	t := &l.store.topology
+	t.loadMap(b.ctx, b.calls[0].Items[0].Name)
+	bySlot := t.bySlot.Load()
+	runs := group(b.calls, bySlot || (t.ring != nil && l.node == ""))
+	pause := firstRetryPause
+	for round := 0; ; round++ {
+		s.execute(b.ctx, l, runs)
+		deadline, _ := b.ctx.Deadline()
+		inTime, prompt := time.Until(deadline) > 2*pause, round < promptRetries
+
+		runs = slices.DeleteFunc(runs, func(r *run) bool {
+			err := r.read(l)
+			switch {
+			case err == nil:
+			case redis.HasErrorPrefix(err, "CROSSSLOT") && !bySlot:
+				t.bySlot.Store(true)
+				err = errCrossSlot
+			case inTime && (r.uncached || errors.Is(err, script.ErrWrongTime)):
+				return false
+			case inTime && surelyNotRun(err):
+				prompt = false
+				return false
+			default:
+				failure = err
+			}
+			for _, c := range r.calls {
+				c.err = err
+			}
+			return true
+		})
+		if len(runs) == 0 {
+			return failure
+		}
+		if !prompt {
+			time.Sleep(pause)
+			pause *= 2
+		}
+	}
+}
+
+func group(calls []*call, byTag bool) (runs []*run) {
+	if !byTag || len(calls) == 1 {
+		runs = []*run{{calls: calls}}
+	} else {
+		of := make(map[string]*run, len(calls))
+		for _, c := range calls {
+			tag := tagOf(c.Items[0].Name)
+			if of[tag] == nil {
+				of[tag] = new(run)
+				runs = append(runs, of[tag])
+			}
+			of[tag].calls = append(of[tag].calls, c)
+		}
+	}
+	for _, r := range runs {
+		r.scripts = make([]*script.Call, len(r.calls))
+		for i, c := range r.calls {
+			r.scripts[i] = &c.Call
+		}
+	}
+	return runs
+}
+
+// execute sends the runs in one round trip, and leaves each one's outcome in its command.
+func (s *sender) execute(ctx context.Context, l *lane, runs []*run) {
+	store := l.store
+	settings := script.Settings{Now: store.now().UnixMicro() + l.skew.Load(), Grace: 1, Lease: store.lease.Microseconds()}
+	if store.clock != nil { // keys expire on Redis's clock, and a replica whose own is behind still needs them
+		settings.CallersClock, settings.Grace = true, 60
+	}
+	var loaded []*script.Source
+	for _, r := range runs {
+		source, args := s.encoder.Encode(r.scripts, settings)
+		args[0], args[1] = "evalsha", &source.SHA
+		if r.uncached && !slices.Contains(loaded, source) {
+			args[0], args[1], loaded = "eval", &source.Text, append(loaded, source)
+		}
+		r.cmd = onceOnly{redis.NewIntSliceCmd(ctx, args...)}
+	}
+	if len(runs) == 1 {
+		runs[0].cmd.SetErr(store.client.Process(ctx, runs[0].cmd))
+		return
+	}
+	pipeline := store.client.Pipeline()
+	for _, r := range runs {
+		_ = pipeline.Process(ctx, r.cmd) // only queues it
+	}
+	if _, err := pipeline.Exec(ctx); err != nil {
+		for _, r := range runs {
+			if r.cmd.Err() == nil && len(r.cmd.Val()) == 0 {
+				r.cmd.SetErr(err)
+			}
+		}
+	}
+}
+
+func (r *run) read(l *lane) error {
+	reply, err := r.cmd.Result()
+	if r.uncached = redis.HasErrorPrefix(err, "NOSCRIPT"); err != nil {
+		return err
+	}
+	store := l.store
+	now, replaced, err := script.Decode(r.scripts, reply)
+	if errors.Is(err, script.ErrWrongTime) && store.clock == nil {
+		l.skew.Store(now - time.Now().UnixMicro())
+	}
+	if replaced > 0 {
+		store.corruptWarning.Do(func() {
+			store.log().Warn("ratelimit: keys in Redis held something other than counts, and were started afresh", "keys", replaced)
+		})
+	}
+	return err
+}
+
+// surelyNotRun tells whether a command failed before it could change anything, for a reason that may pass.
+func surelyNotRun(err error) bool {
+	if op, ok := errors.AsType[*net.OpError](err); ok {
+		return op.Op == "dial"
+	}
+	_, moved := redis.IsMovedError(err)
+	_, asked := redis.IsAskError(err)
+	return moved || asked || errors.Is(err, redis.ErrPoolTimeout) || redis.IsLoadingError(err) || redis.IsReadOnlyError(err) ||
+		redis.IsClusterDownError(err) || redis.IsTryAgainError(err) || redis.IsMasterDownError(err) ||
+		redis.IsMaxClientsError(err) || redis.HasErrorPrefix(err, "NOREPLICAS") || redis.HasErrorPrefix(err, "BUSY ")
+}

@@ -1,0 +1,150 @@
+package redisstore_test
+
+import (
+	"fmt"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/ratelimit/ratelimit/core"
+	"github.com/ratelimit/ratelimit/core/redisstore"
+	"github.com/ratelimit/ratelimit/internal/redistest"
+)
+
+func together(callers int, call func(i int)) {
+	var running sync.WaitGroup
+	for i := range callers {
+		running.Go(func() { call(i) })
+	}
+	running.Wait()
+}
+
+func TestCallersShareScripts(t *testing.T) {
+	server := redistest.Start(t)
+	proxy := server.Proxy()
+	lim := limiter(t, redisstore.New(through(t, proxy), patient), roomy)
+	allow(t, lim, "warm")
+	proxy.Delay.Store(int64(100 * time.Millisecond))
+	must(t, server.Admin.ConfigResetStat(t.Context()).Err())
+
+	together(1000, func(i int) { allow(t, lim, strconv.Itoa(i%2)) })
+	runs := server.Calls("evalsha")
+	if runs < 4 || runs > 40 || server.Calls("time") != runs || server.Calls("mget") != runs || server.Calls("set") > 2*runs {
+		t.Errorf("1000 callers on two keys took:\n%s", server.Admin.Info(t.Context(), "commandstats").Val())
+	}
+	equal(t, "Remaining", allow(t, lim, "0").Remaining, 1e9-501)
+}
+
+func TestRulesOnOneServerOrShardTakeOneScript(t *testing.T) {
+	server := redistest.Start(t)
+	for _, client := range []redis.UniversalClient{server.Client(), ringOf(t, server)} {
+		group, err := core.NewGroup([]string{"a", "b"}, core.WithStore(redisstore.New(client, patient), "api"))
+		must(t, err)
+		before := server.Calls("evalsha")
+		_, err = group.Admit(t.Context(), core.Claim{Policy: roomy, Key: "x", Cost: 1}, core.Claim{Rule: 1, Policy: roomy, Key: "y", Cost: 1})
+		must(t, err)
+		equal(t, "scripts", server.Calls("evalsha")-before, 1)
+	}
+}
+
+func TestAClusterBehindOneAddress(t *testing.T) {
+	server := redistest.Start(t, "cluster-enabled yes")
+	must(t, server.Admin.ClusterAddSlotsRange(t.Context(), 0, 16383).Err())
+	eventually(t, "it serves", func() bool { return server.Admin.Del(t.Context(), "x").Err() == nil })
+	store := redisstore.New(server.Client(), patient)
+	load := startLoad(t, store)
+	load.stop()
+	equal(t, "degraded decisions", load.degraded.Load(), 0)
+	equal(t, "units on Redis", counted(t, store), load.shared.Load())
+}
+
+func TestRulesAcrossNodesAreNeverOverAndRefusalsLeaveNoCharge(t *testing.T) {
+	store := redisstore.New(redistest.StartCluster(t, false).Client(), patient)
+	group, err := core.NewGroup([]string{"all", "each"}, core.WithStore(store, "api"))
+	must(t, err)
+	for _, p := range quotas[:5] {
+		var admitted atomic.Int64
+		all := core.Claim{Policy: p, Key: "all", Cost: 1}
+		together(60, func(i int) {
+			for range 10 {
+				v, err := group.Admit(t.Context(), all, core.Claim{Rule: 1, Policy: core.FixedWindow(2, time.Hour), Key: fmt.Sprint(p, i%20), Cost: 1})
+				if equal(t, "error", err, nil); v.Allowed {
+					admitted.Add(1)
+				}
+			}
+		})
+		d, err := group.Peek(t.Context(), all)
+		must(t, err)
+		equal(t, p.String()+": admitted and left", [2]int{int(admitted.Load()), d.Remaining}, [2]int{40, 60})
+	}
+}
+
+func TestARefusalIsRepeatedLocally(t *testing.T) {
+	server := redistest.Start(t)
+	now := time.Now()
+	clock := redisstore.WithClock(func() time.Time { return now })
+	store := redisstore.New(server.Client(), clock, patient)
+	ten := core.FixedWindow(10, time.Hour)
+	lim := limiter(t, store, ten)
+	allowN := func(lim *core.Limiter, n int) (allowed, asked bool) {
+		before := server.Calls("evalsha")
+		d, err := lim.AllowN(t.Context(), "k", n)
+		must(t, err)
+		return d.Allowed, server.Calls("evalsha") > before
+	}
+	expect := func(what string, lim *core.Limiter, n int, want [2]bool) {
+		t.Helper()
+		allowed, asked := allowN(lim, n)
+		equal(t, what+" (admitted, asked Redis)", [2]bool{allowed, asked}, want)
+	}
+	admitted, refused, repeated := [2]bool{true, true}, [2]bool{false, true}, [2]bool{false, false}
+
+	expect("most of the quota", lim, 8, admitted)
+	expect("too much", lim, 5, refused)
+	expect("the same again", lim, 5, repeated)
+	expect("under an equal policy", limiter(t, store, core.FixedWindow(10, time.Hour)), 5, repeated)
+	now = now.Add(249 * time.Millisecond)
+	expect("within 250 ms", lim, 5, repeated)
+	now = now.Add(time.Millisecond)
+	expect("after 250 ms", lim, 5, refused)
+	expect("a smaller cost", lim, 1, admitted)
+	expect("too much", lim, 5, refused)
+	expect("a higher limit", limiter(t, store, core.FixedWindow(20, time.Hour)), 5, admitted)
+	expect("too much", lim, 5, refused)
+	must(t, limiter(t, redisstore.New(server.Client(), clock, patient), ten).Reset(t.Context(), "k"))
+	expect("after a Reset through another Store", lim, 5, admitted)
+}
+
+func TestRefusalsAreBounded(t *testing.T) {
+	store := redisstore.New(redistest.Start(t).Client(), patient)
+	lim := limiter(t, store, core.FixedWindow(1, time.Hour))
+	_, most := store.Remembered()
+	together(256, func(caller int) {
+		for i := range most / 200 {
+			allow(t, lim, fmt.Sprint(caller, i))
+		}
+	})
+	held, _ := store.Remembered()
+	equal(t, "refusals held", held, most)
+}
+
+func TestAHostThatForbidsTIME(t *testing.T) {
+	client := redistest.Start(t, `rename-command TIME ""`).Client()
+	equal(t, "degraded on Redis's clock", allow(t, limiter(t, redisstore.New(client, quiet), roomy), "k").Degraded, true)
+	equal(t, "degraded on the caller's", allow(t, limiter(t, redisstore.New(client, redisstore.WithClock(time.Now), patient), roomy), "k").Degraded, false)
+}
+
+func TestAFullRedisIsNotWrittenTo(t *testing.T) {
+	server := redistest.Start(t, "maxmemory 1")
+	for _, p := range quotas {
+		release, d, err := limiter(t, redisstore.New(server.Client(), quiet), p).Acquire(t.Context(), "k")
+		must(t, err)
+		release()
+		equal(t, p.String()+": degraded", d.Degraded, true)
+	}
+	equal(t, "keys", server.Admin.DBSize(t.Context()).Val(), 0)
+}
