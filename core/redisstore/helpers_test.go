@@ -12,12 +12,12 @@ import (
 
 	"github.com/ratelimit/ratelimit/core"
 	"github.com/ratelimit/ratelimit/core/redisstore"
-	"github.com/ratelimit/ratelimit/internal/redistest"
+	"github.com/ratelimit/ratelimit/internal/harness"
 )
 
 var (
-	must       = redistest.Must
-	eventually = redistest.Eventually
+	must       = harness.Must
+	eventually = harness.Eventually
 )
 
 func limiter(t testing.TB, store core.Store, p core.Policy) *core.Limiter {

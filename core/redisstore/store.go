@@ -45,7 +45,7 @@ func New(client redis.UniversalClient, options ...Option) *Store {
 	for _, option := range options {
 		option(&s.config)
 	}
-	s.topology.learn(client)
+	s.learn(client)
 	s.local = core.NewMemory(core.WithClock(s.clock), core.WithLogger(s.logger))
 	return s
 }
@@ -97,7 +97,7 @@ func (s *Store) perform(op backend.Op, checks []backend.Check, names []string, a
 	s.leases.before(c)
 	sent := s.refusals.stamp(names, s.now())
 	err := s.lane(at.node).do(c, try)
-	if s.topology.outgrownBy(err) {
+	if s.outgrownBy(err) {
 		return s.spread(op, checks, names, try.deadline)
 	} else if err != nil {
 		return s.fallBack(op, checks, names, err)

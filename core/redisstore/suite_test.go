@@ -39,7 +39,7 @@ func runSuite(t *testing.T, client redis.UniversalClient) {
 }
 
 func TestSuiteOnMiniredis(t *testing.T) {
-	if redistest.Binary() != "" {
+	if redistest.Available() {
 		t.Skip("slow, so it runs only in place of redis-server; set REDIS_SERVER=none")
 	}
 	runSuite(t, redistest.Closing(t, redis.NewClient(&redis.Options{Addr: miniredis.RunT(t).Addr()})))

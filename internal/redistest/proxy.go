@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/ratelimit/ratelimit/internal/harness"
 )
 
 // A Proxy stands between a client and a server, and breaks the link on request.
@@ -24,7 +26,7 @@ type Proxy struct {
 // Proxy starts a proxy to the server, which ends with the test.
 func (s *Server) Proxy() *Proxy {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	Must(s.t, err)
+	harness.Must(s.t, err)
 	p := &Proxy{Addr: listener.Addr().String()}
 	var running sync.WaitGroup
 	s.t.Cleanup(func() {

@@ -8,11 +8,13 @@ import (
 
 	"github.com/alicebob/miniredis/v2"
 	"github.com/redis/go-redis/v9"
+
+	"github.com/ratelimit/ratelimit/internal/harness"
 )
 
 // Any returns a client of a real server if there is one to run, and else of miniredis.
 func Any(t testing.TB) *redis.Client {
-	if Binary() == "" {
+	if !Available() {
 		return Closing(t, redis.NewClient(&redis.Options{Addr: miniredis.RunT(t).Addr()}))
 	}
 	return Start(t).Client()
@@ -28,23 +30,23 @@ func StartCluster(t testing.TB, replica bool) (nodes Cluster) {
 	ctx := context.Background()
 	for i := 0; i < masters || (replica && i == masters); i++ {
 		node := Start(t, "cluster-enabled yes", "cluster-node-timeout 1500", "cluster-require-full-coverage no", "cluster-replica-validity-factor 0")
-		Must(t, node.Admin.Do(ctx, "cluster", "set-config-epoch", i+1).Err())
+		harness.Must(t, node.Admin.Do(ctx, "cluster", "set-config-epoch", i+1).Err())
 		if i < masters {
-			Must(t, node.Admin.ClusterAddSlotsRange(ctx, i*slots/masters, (i+1)*slots/masters-1).Err())
+			harness.Must(t, node.Admin.ClusterAddSlotsRange(ctx, i*slots/masters, (i+1)*slots/masters-1).Err())
 		}
 		for _, other := range nodes {
 			host, port, _ := net.SplitHostPort(other.Addr)
-			Must(t, node.Admin.ClusterMeet(ctx, host, port).Err())
+			harness.Must(t, node.Admin.ClusterMeet(ctx, host, port).Err())
 		}
 		nodes = append(nodes, node)
 	}
 	if replica {
 		id := nodes[0].Admin.ClusterMyID(ctx).Val()
-		Eventually(t, "the replica knows its master", func() bool { return nodes[masters].Admin.ClusterReplicate(ctx, id).Err() == nil })
+		harness.Eventually(t, "the replica knows its master", func() bool { return nodes[masters].Admin.ClusterReplicate(ctx, id).Err() == nil })
 		nodes[masters].awaitSync()
 	}
 	for _, node := range nodes {
-		Eventually(t, "the cluster is whole", func() bool {
+		harness.Eventually(t, "the cluster is whole", func() bool {
 			info := node.Admin.ClusterInfo(ctx).Val()
 			return strings.Contains(info, "cluster_state:ok") && strings.Contains(info, "cluster_slots_ok:16384") &&
 				replica == strings.Contains(node.Admin.ClusterNodes(ctx).Val(), "slave")
@@ -54,7 +56,7 @@ func StartCluster(t testing.TB, replica bool) (nodes Cluster) {
 }
 
 func (s *Server) awaitSync() {
-	Eventually(s.t, "the replica is in sync", func() bool { return s.Info("replication", "master_link_status") == "up" })
+	harness.Eventually(s.t, "the replica is in sync", func() bool { return s.Info("replication", "master_link_status") == "up" })
 }
 
 // Addrs returns the nodes' addresses.
@@ -85,7 +87,7 @@ func StartSentinel(t testing.TB) Sentinel {
 	}, "--sentinel")
 	sentinel := redis.NewSentinelClient(&redis.Options{Addr: watcher.Addr})
 	defer sentinel.Close()
-	Eventually(t, "the sentinel knows the replica", func() bool {
+	harness.Eventually(t, "the sentinel knows the replica", func() bool {
 		replicas := sentinel.Replicas(context.Background(), "main").Val()
 		return len(replicas) == 1 && replicas[0]["master-link-status"] == "ok"
 	})

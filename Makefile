@@ -1,0 +1,24 @@
+# _examples and _bench are modules of their own, which ./... does not reach.
+MODULES := . _examples _bench
+LINT_VERSION := v2.15.0
+LINT := $(CURDIR)/bin/golangci-lint-$(LINT_VERSION)
+
+.PHONY: demo test lint bench soak fuzz picture
+
+demo:
+	@cd _examples && go run ./demo
+
+# Pass flags in FLAGS, as in: make test FLAGS=-race
+test:
+	go test $(FLAGS) ./...
+	cd _examples && go test $(FLAGS) ./...
+	@command -v $${REDIS_SERVER:-redis-server} >/dev/null || echo "Left out for lack of redis-server: the tests of" \
+		"Cluster, Sentinel, Ring, replicas, batching and outages. The store suite and the adapters ran on miniredis."
+	@for program in curl nginx; do command -v $$program >/dev/null || echo "Left out for lack of $$program: its test in _examples/flashsale."; done
+
+lint: $(LINT)
+	for module in $(MODULES); do (cd $$module && go vet ./... && $(LINT) run ./...) || exit 1; done
+
+$(LINT):
+	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+	mv bin/golangci-lint $@
