@@ -1,0 +1,210 @@
+package bench
+
+import (
+	"cmp"
+	"flag"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"net/netip"
+	"os"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/gin-gonic/gin"
+	"github.com/redis/go-redis/v9/logging"
+	"github.com/zeromicro/go-zero/core/logx"
+)
+
+var only = flag.String("only", "", "time only where `regexp` matches \"row/contender\"; for profiling")
+
+func wanted(row, contender string) bool {
+	return regexp.MustCompile(*only).MatchString(row + "/" + contender)
+}
+
+// ballast gives the collector the pace that it has in a modest app. Without it, those who allocate most
+// would pay for a collection every few megabytes.
+var ballast = make([]byte, 64<<20)
+
+func TestMain(m *testing.M) {
+	gin.SetMode(gin.ReleaseMode)
+	logging.Disable()
+	logx.Disable()
+	code := m.Run()
+	runtime.KeepAlive(ballast)
+	os.Exit(code)
+}
+
+// A worker does the i-th piece of work, and tells whether it was admitted.
+type worker func(i int) bool
+
+// A contender sets itself up afresh, and returns a way to make a worker for each goroutine.
+type contender struct {
+	name  string
+	start func(b *testing.B) (newWorker func() worker, stop func())
+}
+
+// A load says how to drive a contender. Its work is numbered from 0 to size, and then starts again.
+type load struct {
+	size, callers int
+	refused       bool
+	slice         time.Duration
+}
+
+const passes, slicesPerPass = 3, 3
+
+// run returns the nanoseconds of wall time for each piece of work, over one slice of time.
+func (l load) run(b *testing.B, newWorker func() worker, lasting time.Duration) (nanos float64, done int64) {
+	var total, wrong atomic.Int64
+	var callers sync.WaitGroup
+	stride := 256
+	if l.slice > 0 {
+		stride = 1
+	}
+	start := time.Now()
+	for range l.callers {
+		callers.Go(func() {
+			work, i, n := newWorker(), rand.IntN(l.size), 0
+			for ; time.Since(start) < lasting; n += stride {
+				for range stride {
+					if work(i) == l.refused {
+						wrong.Add(1)
+					}
+					if i++; i == l.size {
+						i = 0
+					}
+				}
+			}
+			total.Add(int64(n))
+		})
+	}
+	callers.Wait()
+	if wrong.Load() > total.Load()/1000 { // a contended compare-and-swap makes throttled give up now and then
+		b.Errorf("%d of %d had the wrong outcome", wrong.Load(), total.Load())
+	}
+	return float64(time.Since(start)) / float64(total.Load()), total.Load()
+}
+
+// warm does all the work once, so that every key is known, and used up if the load is of refusals.
+func (l load) warm(newWorker func() worker) {
+	var callers sync.WaitGroup
+	for caller := range l.callers {
+		callers.Go(func() {
+			work := newWorker()
+			for i := caller; i < l.size; i += l.callers {
+				work(i)
+			}
+		})
+	}
+	callers.Wait()
+}
+
+// A result is the median of one contender's slices.
+type result struct {
+	name  string
+	nanos float64
+}
+
+// race times the contenders in turn, several times over. Only one is alive at a time, so none pays for
+// collecting another's heap.
+func (l load) race(b *testing.B, row string, contenders ...contender) (results []result) {
+	samples := make([][]float64, len(contenders))
+	for range passes {
+		for i, c := range contenders {
+			if !wanted(row, c.name) {
+				continue
+			}
+			newWorker, stop := c.start(b)
+			l.warm(newWorker)
+			runtime.GC()
+			for range slicesPerPass {
+				nanos, _ := l.run(b, newWorker, max(l.slice, 60*time.Millisecond))
+				samples[i] = append(samples[i], nanos)
+			}
+			stop()
+		}
+	}
+	for i, c := range contenders {
+		if len(samples[i]) > 0 {
+			results = append(results, result{c.name, median(samples[i])})
+		}
+	}
+	return results
+}
+
+func median(samples []float64) float64 { return slices.Sorted(slices.Values(samples))[len(samples)/2] }
+
+func table(title string, columns ...string) {
+	fmt.Printf("\n### %s\n\n", title)
+	printRow(columns...)
+	fmt.Println(strings.Repeat("|---", len(columns)) + "|")
+}
+
+func printRow(cells ...string) { fmt.Println("| " + strings.Join(cells, " | ") + " |") }
+
+func nanoseconds(nanos float64) string { return fmt.Sprintf("%.0f", nanos) }
+
+func thousandsASecond(nanos float64) string { return fmt.Sprintf("%.4g", 1e6/nanos) }
+
+// ours begins the name of each of this library's contenders.
+const ours = "ours: "
+
+func comparison(title string) { table(title, "Work", "Ours", "Best peer", "Ratio", "Other peers") }
+
+// compare prints a row for each of our results against the best of the others, and returns the ratios.
+func compare(row string, results []result, unit func(float64) string) (ratios []float64) {
+	peers := slices.DeleteFunc(slices.Clone(results), func(r result) bool { return strings.HasPrefix(r.name, ours) })
+	slices.SortFunc(peers, func(a, b result) int { return cmp.Compare(a.nanos, b.nanos) })
+	listed := make([]string, max(len(peers), 1))
+	for i, peer := range peers {
+		listed[i] = peer.name + " " + unit(peer.nanos)
+	}
+	others := strings.Join(listed[1:], ", ")
+	for _, r := range results {
+		if name, ok := strings.CutPrefix(r.name, ours); ok {
+			ratio := math.NaN()
+			if len(peers) > 0 {
+				ratio = peers[0].nanos / r.nanos
+			}
+			printRow(row+", "+name, unit(r.nanos), listed[0], fmt.Sprintf("%.2f", ratio), others)
+			ratios, others = append(ratios, ratio), ""
+		}
+	}
+	return ratios
+}
+
+// addresses returns n different public IPv4 addresses in no order, each followed by the suffix.
+func addresses(n int, suffix string) []string {
+	texts := make([]string, n)
+	for i := range texts {
+		x := uint32(i) * 2654435761 % (1 << 26) // a permutation
+		texts[i] = netip.AddrFrom4([4]byte{byte(200 + x>>24), byte(x >> 16), byte(x >> 8), byte(x)}).String() + suffix
+	}
+	return texts
+}
+
+// shuffled returns the keys in another order than they were made in, which is the order that they lie
+// in memory. Otherwise a peer that allocates for each key would find the next one already in cache.
+func shuffled(keys []string) []string {
+	keys = slices.Clone(keys)
+	rand.New(rand.NewPCG(1, 2)).Shuffle(len(keys), func(i, j int) { keys[i], keys[j] = keys[j], keys[i] })
+	for i := range keys {
+		keys[i] = strings.Clone(keys[i]) // so that reading the keys themselves is sequential, as a request's own is cached
+	}
+	return keys
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func nothing() {}

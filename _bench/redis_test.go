@@ -1,0 +1,131 @@
+package bench
+
+import (
+	"fmt"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/go-redis/redis_rate/v10"
+	"github.com/redis/go-redis/v9"
+	ululeredis "github.com/ulule/limiter/v3/drivers/store/redis"
+	"github.com/zeromicro/go-zero/core/limit"
+	zeroredis "github.com/zeromicro/go-zero/core/stores/redis"
+
+	"github.com/ratelimit/ratelimit/core"
+	"github.com/ratelimit/ratelimit/core/redisstore"
+	"github.com/ratelimit/ratelimit/internal/redistest"
+)
+
+// A redisLibrary opens a limiter on a client with default options.
+type redisLibrary struct {
+	name string
+	open func(client redis.UniversalClient) (allow func(string) bool)
+}
+
+func oursOnRedis(name string, p core.Policy) redisLibrary {
+	return redisLibrary{ours + name, func(client redis.UniversalClient) func(string) bool {
+		return allower(must(core.New(p, core.WithStore(redisstore.New(client), "bench"))))
+	}}
+}
+
+var (
+	redisRate = redisLibrary{"redis_rate", func(client redis.UniversalClient) func(string) bool {
+		lim := redis_rate.NewLimiter(client)
+		return func(key string) bool {
+			answer, err := lim.Allow(background, key, redis_rate.Limit{Rate: 1, Period: refill, Burst: plenty})
+			return err == nil && answer.Allowed == 1
+		}
+	}}
+	ululeRedis = redisLibrary{"ulule", func(client redis.UniversalClient) func(string) bool {
+		return ululeAllower(ululeOn(must(ululeredis.NewStore(client)), plenty))
+	}}
+	// go-zero makes its own client, so it runs only against a single server.
+	goZero = redisLibrary{"go-zero", func(client redis.UniversalClient) func(string) bool {
+		store := zeroredis.MustNewRedis(zeroredis.RedisConf{Host: client.(*redis.Client).Options().Addr, Type: zeroredis.NodeType})
+		lim := limit.NewPeriodLimit(int(window.Seconds()), plenty, store, "bench:")
+		return func(key string) bool {
+			code, _ := lim.TakeCtx(background, key)
+			return code == limit.Allowed
+		}
+	}}
+)
+
+func pipelined(lib redisLibrary) redisLibrary {
+	return redisLibrary{lib.name, func(client redis.UniversalClient) func(string) bool { return lib.open(must(client.AutoPipeline())) }}
+}
+
+func redisLibraries(peers ...redisLibrary) (all []redisLibrary) {
+	for _, p := range policies {
+		all = append(all, oursOnRedis(p.name, p.of(plenty)))
+	}
+	return append(all, peers...)
+}
+
+func (lib redisLibrary) on(keys []string, addrs ...string) contender {
+	return contender{lib.name, func(*testing.B) (func() worker, func()) {
+		client := redis.NewUniversalClient(&redis.UniversalOptions{Addrs: addrs})
+		must(client.FlushAll(background).Result())
+		allow := lib.open(client)
+		return func() worker { return func(i int) bool { return allow(keys[i]) } }, func() { _ = client.Close() }
+	}}
+}
+
+const redisSlice = 250 * time.Millisecond
+
+func BenchmarkRedis(b *testing.B) {
+	server, cluster := redistest.Start(b), redistest.StartCluster(b, false)
+	far := server.Proxy()
+	far.Delay.Store(int64(time.Millisecond))
+	plain, auto := redisLibraries(ululeRedis, redisRate, goZero), redisLibraries(pipelined(ululeRedis), pipelined(redisRate))
+
+	comparison("Redis " + server.Info("server", "redis_version") + " (thousand decisions a second)")
+	for _, c := range []struct {
+		row           string
+		callers, keys int
+		libraries     []redisLibrary
+		addrs         []string
+	}{
+		{"256 callers, 8192 keys", 256, 8192, plain, []string{server.Addr}},
+		{"The same, peers on AutoPipeline", 256, 8192, auto, []string{server.Addr}},
+		{"256 callers, one key", 256, 1, plain, []string{server.Addr}},
+		{"One caller", 1, 8192, plain, []string{server.Addr}},
+		{"256 callers, 81920 keys", 256, 81920, redisLibraries(ululeRedis), []string{server.Addr}},
+		{"256 callers, 1 ms away", 256, 8192, plain, []string{far.Addr}},
+		{"Cluster, 256 callers", 256, 8192, redisLibraries(ululeRedis, redisRate), cluster.Addrs()},
+		{"Cluster, peers on AutoPipeline", 256, 8192, auto, cluster.Addrs()},
+	} {
+		var contenders []contender
+		for _, lib := range c.libraries {
+			contenders = append(contenders, lib.on(addresses(c.keys, ""), c.addrs...))
+		}
+		compare(c.row, load{size: c.keys, callers: c.callers, slice: redisSlice}.race(b, c.row, contenders...), thousandsASecond)
+	}
+}
+
+func BenchmarkRedisCosts(b *testing.B) {
+	server := redistest.Start(b)
+	table("What Redis spends: 256 callers, 8192 keys", "Limiter", "CPU a decision (µs)", "Network bytes a decision", "Bytes a key")
+	sum := func(section string, fields ...string) (total float64) {
+		for _, field := range fields {
+			total += must(strconv.ParseFloat(server.Info(section, field), 64))
+		}
+		return total
+	}
+	cpu := func() float64 { return sum("cpu", "used_cpu_sys", "used_cpu_user") }
+	traffic := func() float64 { return sum("stats", "total_net_input_bytes", "total_net_output_bytes") }
+	keys := addresses(8192, "")
+	l := load{size: len(keys), callers: 256, slice: redisSlice}
+	for _, lib := range redisLibraries(oursOnRedis("sliding log", core.SlidingLog(100_000, window)), ululeRedis, redisRate, goZero) {
+		if !wanted("costs", lib.name) {
+			continue
+		}
+		newWorker, stop := lib.on(keys, server.Addr).start(b)
+		l.warm(newWorker)
+		perKey := server.Admin.MemoryUsage(background, server.Admin.RandomKey(background).Val()).Val()
+		cpuBefore, trafficBefore := cpu(), traffic()
+		_, done := l.run(b, newWorker, 2*time.Second)
+		printRow(lib.name, fmt.Sprintf("%.2f", (cpu()-cpuBefore)*1e6/float64(done)), fmt.Sprintf("%.0f", (traffic()-trafficBefore)/float64(done)), fmt.Sprint(perKey))
+		stop()
+	}
+}
