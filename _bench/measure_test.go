@@ -184,7 +184,7 @@ func addresses(n int, suffix string) []string {
 	texts := make([]string, n)
 	for i := range texts {
 		x := uint32(i) * 2654435761 % (1 << 26) // a permutation
-		texts[i] = netip.AddrFrom4([4]byte{byte(200 + x>>24), byte(x >> 16), byte(x >> 8), byte(x)}).String() + suffix
+		texts[i] = netip.AddrFrom4([4]byte{[...]byte{37, 104, 185, 203}[x>>24], byte(x >> 16), byte(x >> 8), byte(x)}).String() + suffix
 	}
 	return texts
 }

@@ -76,7 +76,7 @@ type tally struct {
 }
 
 // decide is the way in for every request that may be charged.
-func (g *Group) decide(ctx context.Context, claims []Claim, mode waitMode) (v Verdict, err error) {
+func (g *Group) decide(ctx context.Context, claims []Claim, mode waitMode, v *Verdict) error {
 	checks := make([]backend.Check, 0, usualChecks)
 	queues, ticketed := 0, false
 	for i := range claims {
@@ -91,31 +91,32 @@ func (g *Group) decide(ctx context.Context, claims []Claim, mode waitMode) (v Ve
 			if g.reportUnfit(claim, err); claim.DryRun {
 				continue
 			}
-			return Verdict{Rule: claim.Rule}, err
+			v.Rule = claim.Rule
+			return err
 		}
 		checks = g.appendChecks(checks, claim, mode)
 		ticketed = ticketed || claim.Adjustable || claim.Provisional || claim.Policy.plan.slots
 	}
 
 	var took tally
-	err = g.await(ctx, checks, &took)
+	err := g.await(ctx, checks, &took)
 	if g.observers != nil {
 		g.report(claims, checks, took, err)
 	}
-	if err != nil && !slices.ContainsFunc(claims, func(c Claim) bool { return !c.DryRun }) {
-		return Verdict{Decision: unlimited, Rule: -1}, nil
-	} else if err != nil {
-		return Verdict{Rule: -1}, err
+	if err != nil {
+		if v.Rule = -1; slices.ContainsFunc(claims, func(c Claim) bool { return !c.DryRun }) {
+			return err
+		}
+		checks = nil // a dry run stops no request, even by failing
 	}
 
-	v.Decision, v.Rule = summarize(checks, 0)
-	if v.Rule >= 0 {
+	if v.Rule = v.summarize(checks); v.Rule >= 0 {
 		v.Rule, v.spec = g.origin(claims, &checks[v.Rule])
 	}
 	if v.Allowed && ticketed {
 		v.Ticket = g.newTicket(claims, checks)
 	}
-	return v, nil
+	return nil
 }
 
 // origin returns the rule and the spec that a check was made from.

@@ -53,8 +53,6 @@ func (d Decision) HitQuota() bool { return d.hitQuota }
 // ResetAt returns the moment when the quota is whole again, on the store's wall clock.
 func (d Decision) ResetAt() time.Time { return time.UnixMicro(d.resetAt) }
 
-var unlimited = Decision{Allowed: true, Limit: math.MaxInt, Remaining: math.MaxInt}
-
 func duration(micros int64) time.Duration {
 	return time.Duration(min(micros, math.MaxInt64/1000)) * time.Microsecond
 }
@@ -83,13 +81,13 @@ func tighter(a, b *backend.Check) bool {
 	return a.ResetAfter > b.ResetAfter
 }
 
-// summarize returns the decision of the checks in one trial, and the index of the check that it
-// describes: -1 if there are none.
-func summarize(checks []backend.Check, trial int32) (d Decision, tightest int) {
+// summarize makes d the decision of the enforcing checks. It returns the index of the one that it
+// describes, or -1 if there are none.
+func (d *Decision) summarize(checks []backend.Check) (tightest int) {
 	tightest = -1
 	var banned, degraded bool
 	for i := range checks {
-		if c := &checks[i]; c.Trial == trial {
+		if c := &checks[i]; c.Trial == 0 {
 			banned, degraded = banned || c.Banned, degraded || c.Degraded
 			if tightest < 0 || tighter(c, &checks[tightest]) {
 				tightest = i
@@ -97,9 +95,10 @@ func summarize(checks []backend.Check, trial int32) (d Decision, tightest int) {
 		}
 	}
 	if tightest < 0 {
-		return unlimited, -1
+		*d = Decision{Allowed: true, Limit: math.MaxInt, Remaining: math.MaxInt}
+		return -1
 	}
 	d.describe(&checks[tightest])
 	d.Banned, d.Degraded = banned, degraded
-	return d, tightest
+	return tightest
 }

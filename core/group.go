@@ -121,14 +121,19 @@ func NewGroup(rules []string, options ...Option) (*Group, error) {
 // Admit decides one request, which makes at most one claim on each rule. It waits only where a policy
 // has a queue or a MaxWait. A refusal is not an error.
 func (g *Group) Admit(ctx context.Context, claims ...Claim) (v Verdict, err error) {
+	err = g.admit(ctx, claims, &v)
+	return
+}
+
+func (g *Group) admit(ctx context.Context, claims []Claim, v *Verdict) error {
 	if len(claims) == 1 {
 		c := &claims[0]
 		if !c.DryRun && !c.Adjustable && !c.Provisional && g.takePlain(c.Rule, c.Policy.plan, c.Key, c.Cost, &v.Decision) {
 			v.Rule, v.spec = c.Rule, &c.Policy.plan.specs[0]
-			return v, nil
+			return nil
 		}
 	}
-	return g.decide(ctx, claims, waitForPolicy)
+	return g.decide(ctx, claims, waitForPolicy, v)
 }
 
 // Peek tells what the claim's key has left, and whether Admit would admit one unit. It charges nothing.
@@ -156,7 +161,8 @@ func (g *Group) inspect(ctx context.Context, op backend.Op, claim Claim, mode wa
 	if err := g.apply(ctx, op, checks); err != nil {
 		return Decision{}, err
 	}
-	d, _ := summarize(checks, 0)
+	var d Decision
+	d.summarize(checks)
 	return d, nil
 }
 
@@ -169,8 +175,9 @@ func (g *Group) takePlain(rule int, p *plan, key string, cost int, d *Decision) 
 	}
 	var c backend.Check
 	c.Scope, c.Limit, c.Key, c.Cost = g.scopes[rule], p.plain, key, int64(cost)
-	g.memory.TakeOne(&c)
+	lock := g.memory.TakeOne(&c)
 	d.describe(&c)
+	lock.Unlock()
 	return true
 }
 

@@ -29,8 +29,9 @@ func New(policy Policy, options ...Option) (*Limiter, error) {
 }
 
 // Allow is AllowN with a cost of 1.
-func (l *Limiter) Allow(ctx context.Context, key string) (Decision, error) {
-	return l.AllowN(ctx, key, 1)
+func (l *Limiter) Allow(ctx context.Context, key string) (d Decision, err error) {
+	err = l.allow(ctx, key, 1, &d)
+	return
 }
 
 // AllowN charges n units to the key if they can pass now. It never waits, and a refusal is not an
@@ -38,14 +39,22 @@ func (l *Limiter) Allow(ctx context.Context, key string) (Decision, error) {
 //
 // A cost of 0 charges nothing, and passes unless the key is banned or in debt.
 func (l *Limiter) AllowN(ctx context.Context, key string, n int) (d Decision, err error) {
-	if l.group.takePlain(0, l.policy.plan, key, n, &d) {
-		return d, nil
+	err = l.allow(ctx, key, n, &d)
+	return
+}
+
+// allow writes through a pointer so that its callers are inlined, and the Decision is not copied about.
+func (l *Limiter) allow(ctx context.Context, key string, n int, d *Decision) error {
+	if l.group.takePlain(0, l.policy.plan, key, n, d) {
+		return nil
 	}
 	if l.policy.plan.slots {
-		return d, errNeedsAcquire
+		return errNeedsAcquire
 	}
-	v, err := l.group.decide(ctx, []Claim{{Policy: l.policy, Key: key, Cost: n}}, neverWait)
-	return v.Decision, err
+	var v Verdict
+	err := l.group.decide(ctx, []Claim{{Policy: l.policy, Key: key, Cost: n}}, neverWait, &v)
+	*d = v.Decision
+	return err
 }
 
 // Wait is WaitN with a cost of 1.
@@ -73,11 +82,15 @@ func (l *Limiter) Acquire(ctx context.Context, key string) (release func(), d De
 	return func() { _ = v.Ticket.Close(ctx) }, v.Decision, err
 }
 
-func (l *Limiter) wait(ctx context.Context, key string, n int) (Verdict, error) {
+func (l *Limiter) wait(ctx context.Context, key string, n int) (v Verdict, err error) {
 	if err := ctx.Err(); err != nil {
-		return Verdict{}, err
+		return v, err
 	}
-	v, err := l.group.decide(ctx, []Claim{{Policy: l.policy, Key: key, Cost: n}}, waitForContext)
+	if l.group.takePlain(0, l.policy.plan, key, n, &v.Decision) && v.Allowed {
+		return v, nil
+	}
+	v.Decision = Decision{}
+	err = l.group.decide(ctx, []Claim{{Policy: l.policy, Key: key, Cost: n}}, waitForContext, &v)
 	if err == nil && !v.Allowed {
 		err = ErrLimited
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/http"
 	"net/netip"
 	"slices"
@@ -92,6 +93,13 @@ type ipKey struct {
 }
 
 func (k *ipKey) read(r *http.Request, _ request.Framework) (string, error) {
+	// The commonest case needs no parsing: a socket writes an IPv4 address in only one way.
+	// Every private one begins with 1, and may be a proxy to warn of.
+	if !k.proxied && r.RemoteAddr != "" && r.RemoteAddr[0] >= '1' && r.RemoteAddr[0] <= '9' {
+		if host, _, err := net.SplitHostPort(r.RemoteAddr); err == nil && (host[0] != '1' || !forwarded(r)) {
+			return host, nil
+		}
+	}
 	client, _ := k.client(r)
 	if !client.IsValid() {
 		return "local", nil
@@ -149,12 +157,16 @@ func (k *ipKey) believes(r *http.Request, peer address) bool {
 	return k.trusted.IsEmpty() || k.trusted.Contains(peer.Addr) || (k.trusted.Unix && onUnixSocket)
 }
 
+func forwarded(r *http.Request) bool {
+	return r.Header["X-Forwarded-For"] != nil || r.Header["Forwarded"] != nil || r.Header["X-Real-Ip"] != nil
+}
+
 // behindUnknownProxy tells whether a private peer is forwarding for others, and says so in the log once.
 func (k *ipKey) behindUnknownProxy(r *http.Request, peer address) bool {
 	if peer.IsValid() && !peer.IsPrivate() && !peer.IsLoopback() && !peer.IsLinkLocalUnicast() {
 		return false
 	}
-	if r.Header["X-Forwarded-For"] == nil && r.Header["Forwarded"] == nil && r.Header["X-Real-Ip"] == nil {
+	if !forwarded(r) {
 		return false
 	}
 	if !k.warned.Load() && !k.warned.Swap(true) {

@@ -3,7 +3,20 @@ package algo
 import "github.com/ratelimit/ratelimit/core/backend"
 
 // A bucket's state is the microsecond by which it will have drained (end), the ticks by which it will
-// be early for that (used), and the speed that it drains at. Nothing is rounded away, so nothing drifts.
+// be early for that (the low bits of used), and the speed that it drains at. Nothing is rounded away,
+// so nothing drifts. The high bits of used are the low bits of the time when it was written.
+const earlyBits = 40
+
+func stamp(now int64) int64 { return now << earlyBits }
+
+// ChangedSince tells whether a reading of the clock may be older than the last write to a bucket, and
+// should be taken again. The old one would mint nothing, but could refuse the last unit of a burst.
+// Windows give the right answer either way.
+func (s *State) ChangedSince(now int64) bool {
+	const second = 1 << 20
+	later := uint64(s.used-stamp(now)) >> earlyBits
+	return s.kind() == bucketKind && later-1 < second
+}
 
 // roomWithin returns what a bucket can hold for a caller who waits no longer than patience.
 func roomWithin(l *backend.Limit, patience int64) Ticks {
@@ -30,7 +43,7 @@ func (s *State) backlog(l *backend.Limit, now int64) (Ticks, int64) {
 	if !s.Live(now) {
 		return Ticks{}, l.Speed
 	}
-	return product(s.end-now, s.scale()).minus(Ticks{lo: uint64(s.used)}), s.scale()
+	return product(s.end-now, s.scale()).minus(Ticks{lo: uint64(s.used) & (1<<earlyBits - 1)}), s.scale()
 }
 
 func (s *State) fill(backlog Ticks, speed, now int64) {
@@ -38,7 +51,7 @@ func (s *State) fill(backlog Ticks, speed, now int64) {
 	if drain > Horizon {
 		drain, early = Horizon, 0
 	}
-	s.end, s.used = now+drain, early
+	s.end, s.used = now+drain, stamp(now)|early
 }
 
 func decideBucket(c *backend.Check, s *State, now int64, commit bool) {

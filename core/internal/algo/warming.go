@@ -79,7 +79,7 @@ func (c Cell) paceAt(now int64) pace {
 
 func (c Cell) setPace(l *backend.Limit, p pace) {
 	c.history().pace = p
-	*c.State = State{end: p.at + int64(math.Ceil(p.ahead+p.warmth)), tag: bucketTag(l)}
+	*c.State = State{end: p.at + int64(math.Ceil(p.ahead+p.warmth)), used: stamp(p.at), tag: bucketTag(l)}
 }
 
 func (k curve) spend(p pace, units int64) pace {

@@ -16,7 +16,6 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/ratelimit/ratelimit/core/backend"
-	"github.com/ratelimit/ratelimit/core/internal/algo"
 )
 
 // shardBytes is a shard's share of the budget. Rebuilding one is the most work that a request does
@@ -81,40 +80,4 @@ func (s *Store) hash(c *backend.Check) uint64 {
 func (s *Store) shardOf(id uint64) int {
 	i, _ := bits.Mul64(id, uint64(len(s.tables)))
 	return int(i)
-}
-
-// TakeOne is Apply(Take) for one check whose limit has no ban.
-func (s *Store) TakeOne(c *backend.Check) {
-	id := idOf(s.hash(c))
-	t := s.tables[s.shardOf(id)].Load()
-	i := t.lock(id)
-	if i < 0 {
-		s.takeNew(c, id)
-		return
-	}
-	cell := t.cell(i)
-	before := historyBytes(cell)
-	// Read under the lock, so that a key's readings are in order.
-	at := s.clock.read(c.Limit.Grid != nil)
-	algo.Decide(c, cell, at.For(c.Limit), true)
-	grown := historyBytes(cell) - before
-	t.entries[i].unlock(id)
-	c.At = at.Wall
-	if grown != 0 {
-		s.bytes.Add(grown)
-		s.trim()
-	}
-}
-
-func (s *Store) takeNew(c *backend.Check, id uint64) {
-	checks, claims := [1]backend.Check{*c}, [1]claim{{record: record{id: id}}}
-	s.applyLocked(backend.Take, checks[:], claims[:], []int{0})
-	c.Result = checks[0].Result
-}
-
-func historyBytes(cell algo.Cell) int64 {
-	if cell.History == nil {
-		return 0
-	}
-	return (*cell.History).Bytes()
 }

@@ -23,9 +23,11 @@ const lockBit = 1
 // idOf makes a hash into an id: never zero, and with the lock bit clear.
 func idOf(hash uint64) uint64 { return max(hash&^lockBit, 2) }
 
+func (e *entry) tryLock(id uint64) bool { return e.word.CompareAndSwap(id, id|lockBit) }
+
 // lock takes the entry, unless it does not hold that id.
 func (e *entry) lock(id uint64) bool {
-	for !e.word.CompareAndSwap(id, id|lockBit) {
+	for !e.tryLock(id) {
 		if e.word.Load()&^lockBit != id {
 			return false
 		}
@@ -92,6 +94,21 @@ func (t *table) home(id uint64) (group int, mark uint64) {
 	return int(uint64(uint32(id>>8)) * uint64(len(t.marks)) >> 32), id>>1&0x7f | 0x80
 }
 
+// guess returns the entry that most likely holds an id, without touching it, or -1.
+func (t *table) guess(id uint64) int {
+	group, mark := t.home(id)
+	if match := matches(t.marks[group].Load(), mark); match != 0 {
+		return group*groupSize + bits.TrailingZeros64(match)/8
+	}
+	return -1
+}
+
+// matches sets the high bit of each byte of marks that equals mark, and now and then of another.
+func matches(marks, mark uint64) uint64 {
+	x := marks ^ mark*lowBits
+	return (x - lowBits) &^ x & highBits
+}
+
 // lock finds and locks the entry of an id, and returns its index, or -1.
 func (t *table) lock(id uint64) int {
 	if t == nil {
@@ -100,8 +117,7 @@ func (t *table) lock(id uint64) int {
 	group, mark := t.home(id)
 	for {
 		marks := t.marks[group].Load()
-		x := marks ^ mark*lowBits
-		for match := (x - lowBits) &^ x & highBits; match != 0; match &= match - 1 {
+		for match := matches(marks, mark); match != 0; match &= match - 1 {
 			if i := group*groupSize + bits.TrailingZeros64(match)/8; t.entries[i].lock(id) {
 				return i
 			}
