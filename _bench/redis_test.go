@@ -33,7 +33,7 @@ var (
 	redisRate = redisLibrary{"redis_rate", func(client redis.UniversalClient) func(string) bool {
 		lim := redis_rate.NewLimiter(client)
 		return func(key string) bool {
-			answer, err := lim.Allow(background, key, redis_rate.Limit{Rate: 1, Period: refill, Burst: plenty})
+			answer, err := lim.Allow(background, key, redis_rate.Limit{Rate: plenty, Period: window, Burst: plenty})
 			return err == nil && answer.Allowed == 1
 		}
 	}}
@@ -55,11 +55,13 @@ func pipelined(lib redisLibrary) redisLibrary {
 	return redisLibrary{lib.name, func(client redis.UniversalClient) func(string) bool { return lib.open(must(client.AutoPipeline())) }}
 }
 
-func redisLibraries(peers ...redisLibrary) (all []redisLibrary) {
-	for _, p := range policies {
-		all = append(all, oursOnRedis(p.name, p.of(plenty)))
-	}
-	return append(all, peers...)
+// redisLibraries gives each the same quota an hour.
+func redisLibraries(peers ...redisLibrary) []redisLibrary {
+	return append([]redisLibrary{
+		oursOnRedis("token bucket", core.TokenBucket(plenty, window)),
+		oursOnRedis("fixed window", fixedWindow(plenty)),
+		oursOnRedis("sliding window", slidingWindow(plenty)),
+	}, peers...)
 }
 
 func (lib redisLibrary) on(keys []string, addrs ...string) contender {

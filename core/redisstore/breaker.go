@@ -3,6 +3,7 @@ package redisstore
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"math"
 	"time"
 
@@ -16,30 +17,35 @@ const (
 	probePause     = 400 * time.Millisecond
 )
 
-// record notes how a batch ended, under the lane's lock. It returns what to log once that is released.
-func (l *lane) record(err error, name string) (report func()) {
+// record notes how a batch ended, under the lane's lock.
+func (l *lane) record(err error, b *batch) {
 	s := l.store
 	if err == nil {
-		if l.failures = 0; l.outage.Load() == nil {
-			return nil
+		if l.failures = 0; l.outage.Load() != nil {
+			l.outage.Store(nil)
+			l.announce(slog.LevelInfo, "ratelimit: Redis is back, and counts are shared again")
 		}
-		l.outage.Store(nil)
-		return func() { s.log().Info("ratelimit: Redis is back, and counts are shared again", "node", l.node) }
+		return
 	}
 
 	s.errors.Add(1)
 	if s.cluster != nil {
 		s.cluster.ReloadState(context.Background()) // in the background: a replica may have taken over
 	}
-	if l.failures++; l.failures != failuresToStop {
-		return nil
+	if l.failures++; l.failures == failuresToStop {
+		cause := new(err)
+		l.outage.Store(cause)
+		l.probeLater(cause, s.probeName(b.calls[0].Items[0].Name))
+		l.announce(slog.LevelWarn, "ratelimit: Redis is out of reach, and decisions are degraded", slog.Any("error", err))
 	}
-	cause := err
-	l.outage.Store(&cause)
-	l.probeLater(&cause, s.probeName(name))
-	return func() {
-		s.log().Warn("ratelimit: Redis is out of reach, and decisions are degraded", "node", l.node, "error", err)
+}
+
+// announce logs from a goroutine of its own, so that a slow log holds up no decision.
+func (l *lane) announce(level slog.Level, message string, attrs ...slog.Attr) {
+	if l.node != "" {
+		attrs = append(attrs, slog.String("node", l.node))
 	}
+	go l.store.log().LogAttrs(context.Background(), level, message, attrs...)
 }
 
 // probeLimit makes a probe a real write through a real script, which a full or read-only Redis fails.

@@ -77,7 +77,7 @@ func TestEveryKeyExpiresAndHidesItsClient(t *testing.T) {
 		equal(t, p+": keys", len(keys), 1+strings.Count(p, "ban"))
 		for _, key := range keys {
 			ttl := client.TTL(ctx, key).Val()
-			if !strings.HasPrefix(key, "shop:v1:api:default:{") || strings.Contains(key, "secret") || (ttl-lasts).Abs() > 5*time.Second {
+			if !strings.HasPrefix(key, "shop:v1:api:default:{") || strings.Contains(key, "secret") || (ttl-lasts).Abs() > 10*time.Second {
 				t.Errorf("%s: %q lasts %v, want %v", p, key, ttl, lasts)
 			}
 		}

@@ -1,8 +1,6 @@
 package redisstore
 
 import (
-	"context"
-	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -11,16 +9,21 @@ import (
 	"github.com/ratelimit/ratelimit/core/backend"
 )
 
-// maxBatch bounds the checks in a batch, and so the time for which one script holds Redis.
-const maxBatch = 256
+const (
+	// maxBatch bounds the checks in a batch, and so the time for which one script holds Redis.
+	maxBatch = 256
+	// A batch of earlyBatch checks is sent even while others are in flight, up to maxFlying. Redis then
+	// works on one while this process hands out the answers to another.
+	earlyBatch = 128
+	maxFlying  = 4
+	// linger is the longest that an idle sender waits for more work.
+	linger = 50 * time.Millisecond
+)
 
-var errTimeout = errors.New("no answer from Redis in time")
-
-// A lane carries the calls for one node, a batch at a time. Callers that arrive while a batch is in
-// flight make up the next.
+// A lane carries the calls for one node. Callers that arrive while a batch is in flight make up the next.
 //
-// go-redis does not stop reading when a context ends, so a goroutine of the lane's does the sending, and
-// is left behind if it overruns.
+// go-redis does not stop reading when a context ends, so goroutines of the lane's do the sending, and one
+// that overruns is left behind.
 type lane struct {
 	store *Store
 	node  string
@@ -29,27 +32,18 @@ type lane struct {
 	// outage is set while callers do not wait for this node.
 	outage atomic.Pointer[error]
 
-	mu       sync.Mutex
-	waiting  []*batch
-	sender   *sender // nil when idle
-	failures int
-}
-
-// A batch's callers share one timer and one channel.
-type batch struct {
-	calls  []*call
-	checks int
-	ctx    context.Context
-	cancel func()
-	done   chan struct{}
-
-	finished, overran bool
+	mu              sync.Mutex
+	waiting, flying []*batch
+	idle            []chan *batch
+	watched         bool
+	failures        int
 }
 
 // An attempt says how long a caller waits.
 type attempt struct {
-	deadline time.Time
-	// late tells that some of the time is spent, so that the batch's own timer would be too slow.
+	// began is on the store's clock, and deadline on the system's.
+	began, deadline time.Time
+	// late tells that some of the time is spent, so that the batch's own deadline would come too late.
 	late bool
 }
 
@@ -84,84 +78,98 @@ func (l *lane) do(c *call, try attempt) error {
 	}
 }
 
-func (b *batch) wait(c *call) error {
-	if <-b.done; b.overran {
-		return errTimeout
-	}
-	return c.err
-}
-
 func (l *lane) enqueue(c *call, deadline time.Time) *batch {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	last := len(l.waiting) - 1
-	if last < 0 || l.waiting[last].finished || l.waiting[last].checks+len(c.Items) > maxBatch {
-		l.waiting, last = append(l.waiting, l.newBatch(deadline)), last+1
+	if last < 0 || l.waiting[last].checks+len(c.Items) > maxBatch {
+		l.waiting, last = append(l.waiting, &batch{deadline: deadline, done: make(chan struct{})}), last+1
+		l.watch()
 	}
 	b := l.waiting[last]
 	b.calls, b.checks = append(b.calls, c), b.checks+len(c.Items)
-	l.ensureSender()
+	l.dispatch()
 	return b
 }
 
-func (l *lane) newBatch(deadline time.Time) *batch {
-	b := &batch{done: make(chan struct{})}
-	ctx, cancel := context.WithDeadline(context.Background(), deadline)
-	stop := context.AfterFunc(ctx, func() { l.finish(b, true, errTimeout) })
-	b.ctx, b.cancel = ctx, func() { stop(); cancel() }
-	return b
-}
-
-func (l *lane) ensureSender() {
-	if l.sender == nil && len(l.waiting) > 0 {
-		l.sender = senders.Get().(*sender)
-		go l.run(l.sender)
-	}
-}
-
-func (l *lane) run(s *sender) {
-	for b := l.next(s); b != nil; b = l.next(s) {
-		l.finish(b, false, s.send(l, b))
-	}
-	senders.Put(s)
-}
-
-// next returns the batch for s to send, or nil if there is none or s has been replaced.
-func (l *lane) next(s *sender) *batch {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if s.flying = nil; l.sender != s {
+// next moves the first waiting batch into flight and returns it, if it is due. It needs the lock.
+func (l *lane) next() *batch {
+	if len(l.waiting) == 0 || len(l.flying) == maxFlying || (len(l.flying) > 0 && len(l.waiting) == 1 && l.waiting[0].checks < earlyBatch) {
 		return nil
 	}
-	for len(l.waiting) > 0 {
-		b := l.waiting[0]
-		if l.waiting = slices.Delete(l.waiting, 0, 1); !b.finished {
-			s.flying = b
-			return b
-		}
-	}
-	l.sender = nil
-	return nil
+	b := l.waiting[0]
+	l.waiting, l.flying = slices.Delete(l.waiting, 0, 1), append(l.flying, b)
+	return b
 }
 
-// finish releases a batch's callers, when it is answered or when it overruns, whichever is first.
-func (l *lane) finish(b *batch, overran bool, err error) {
-	l.mu.Lock()
-	if b.finished {
+// dispatch gives each batch that is due to a sender. It needs the lock.
+func (l *lane) dispatch() {
+	for b := l.next(); b != nil; b = l.next() {
+		if last := len(l.idle) - 1; last >= 0 {
+			l.idle[last] <- b
+			l.idle = l.idle[:last]
+		} else {
+			go l.carry(b)
+		}
+	}
+}
+
+// carry is a sender's goroutine.
+func (l *lane) carry(b *batch) {
+	var s sender
+	for work := make(chan *batch, 1); b != nil; {
+		err := s.send(l, b)
+		l.mu.Lock()
+		i := slices.Index(l.flying, b)
+		if i < 0 { // it overran
+			l.mu.Unlock()
+			return
+		}
+		l.flying = slices.Delete(l.flying, i, i+1)
+		l.record(err, b)
+		next := l.next()
+		if next == nil {
+			l.idle = append(l.idle, work)
+		}
 		l.mu.Unlock()
+
+		close(b.done)
+		if b = next; b == nil {
+			b = <-work
+		}
+	}
+}
+
+// watch sets the lane's one timer, unless it is set. It needs the lock.
+func (l *lane) watch() {
+	if l.watched || len(l.waiting)+len(l.flying) == 0 {
 		return
 	}
-	b.finished, b.overran = true, overran
-	if overran && l.sender != nil && l.sender.flying == b {
-		l.sender = nil
-		l.ensureSender()
+	pause := min(linger, l.store.timeout)
+	for _, b := range slices.Concat(l.flying, l.waiting) {
+		pause = min(pause, time.Until(b.deadline))
 	}
-	report := l.record(err, b.calls[0].Items[0].Name)
-	l.mu.Unlock()
+	l.watched = true
+	time.AfterFunc(pause, l.patrol)
+}
 
-	close(b.done)
-	b.cancel()
-	if report != nil {
-		report()
+// patrol releases the callers of batches that have overrun, and ends the senders that are idle.
+func (l *lane) patrol() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := time.Now()
+	release := func(b *batch) bool {
+		if b.overran = !now.Before(b.deadline); b.overran {
+			l.record(errTimeout, b)
+			close(b.done)
+		}
+		return b.overran
 	}
+	l.flying, l.waiting = slices.DeleteFunc(l.flying, release), slices.DeleteFunc(l.waiting, release)
+	l.dispatch()
+	for _, work := range l.idle {
+		close(work)
+	}
+	l.idle, l.watched = nil, false
+	l.watch()
 }

@@ -25,6 +25,8 @@ const (
 type refusals [refusalShards]struct {
 	sync.Mutex
 	of map[string]*refusal
+	// used spares the lock while nobody has been refused.
+	used atomic.Bool
 }
 
 // A refusal is Redis's answer to one check. It is not changed once it is stored.
@@ -49,23 +51,19 @@ func hashOf(name string) uint64 { return maphash.String(nameSeed, name) }
 
 func changesOf(hash uint64) *atomic.Uint64 { return &changes[hash%uint64(len(changes))] }
 
-// A stamp is how things stood before a call was sent.
-type stamp struct {
-	at      time.Time
-	changes []uint64
-}
-
-func (*refusals) stamp(names []string, now time.Time) stamp {
-	s := stamp{now, make([]uint64, len(names))}
-	for i, name := range names {
-		s.changes[i] = changesOf(hashOf(name)).Load()
+// stamp notes the count of changes to each key, before a call is sent.
+func stamp(items []script.Item) {
+	for i := range items {
+		items[i].Stamp = changesOf(hashOf(items[i].Name)).Load()
 	}
-	return s
 }
 
 func (rs *refusals) get(name string) (r *refusal, change uint64) {
 	hash := hashOf(name)
 	shard := &rs[hash%refusalShards]
+	if !shard.used.Load() {
+		return nil, 0
+	}
 	shard.Lock()
 	defer shard.Unlock()
 	return shard.of[name], changesOf(hash).Load()
@@ -74,6 +72,9 @@ func (rs *refusals) get(name string) (r *refusal, change uint64) {
 // put stores a refusal, or with nil removes one. A full shard drops one that is soon over.
 func (rs *refusals) put(name string, r *refusal) {
 	shard := &rs[hashOf(name)%refusalShards]
+	if r == nil && !shard.used.Load() {
+		return
+	}
 	shard.Lock()
 	defer shard.Unlock()
 	if delete(shard.of, name); r == nil {
@@ -81,6 +82,7 @@ func (rs *refusals) put(name string, r *refusal) {
 	}
 	if shard.of == nil {
 		shard.of = make(map[string]*refusal)
+		shard.used.Store(true)
 	}
 	soonest, sampled := "", 0
 	for other, old := range shard.of {
@@ -157,7 +159,7 @@ func (rs *refusals) exhausted(c *backend.Check, name string, now time.Time) *bac
 }
 
 // note remembers what a Take showed to be exhausted, and forgets what it showed not to be.
-func (rs *refusals) note(items []script.Item, sent stamp, now func() time.Time) {
+func (rs *refusals) note(items []script.Item, sent time.Time, now func() time.Time) {
 	for i := range items {
 		item := &items[i]
 		if item.Limit.Algorithm == backend.Concurrency || (item.Allowed && item.Cost == 0) {
@@ -167,7 +169,7 @@ func (rs *refusals) note(items []script.Item, sent stamp, now func() time.Time) 
 			rs.put(item.Name, nil)
 			continue
 		}
-		r := &refusal{Check: item.Check, sent: sent.at, received: now(), change: sent.changes[i], foreseen: item.Allowed}
+		r := &refusal{Check: item.Check, sent: sent, received: now(), change: item.Stamp, foreseen: item.Allowed}
 		if r.Key = ""; r.foreseen {
 			r.Allowed, r.Cost, r.Delay = false, 1, item.UntilNext
 		}

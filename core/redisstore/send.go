@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -20,12 +19,7 @@ const (
 )
 
 // A sender is the state of one sending goroutine.
-type sender struct {
-	flying  *batch // guarded by the lane's lock
-	encoder script.Encoder
-}
-
-var senders = sync.Pool{New: func() any { return new(sender) }}
+type sender struct{ encoder script.Encoder }
 
 // A run is the calls that share one script.
 type run struct {
@@ -45,14 +39,13 @@ func (onceOnly) NoRetry() bool { return true }
 // send answers each of the batch's calls, and returns an error if Redis failed any of them.
 func (s *sender) send(l *lane, b *batch) (failure error) {
 	t := &l.store.topology
-	t.loadMap(b.ctx, b.calls[0].Items[0].Name)
+	t.loadMap(b, b.calls[0].Items[0].Name)
 	bySlot := t.bySlot.Load()
 	runs := group(b.calls, bySlot || (t.ring != nil && l.node == ""))
 	pause := firstRetryPause
 	for round := 0; ; round++ {
-		s.execute(b.ctx, l, runs)
-		deadline, _ := b.ctx.Deadline()
-		inTime, prompt := time.Until(deadline) > 2*pause, round < promptRetries
+		s.execute(b, l, runs)
+		inTime, prompt := time.Until(b.deadline) > 2*pause, round < promptRetries
 
 		runs = slices.DeleteFunc(runs, func(r *run) bool {
 			err := r.read(l)

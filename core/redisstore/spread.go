@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/ratelimit/ratelimit/core/backend"
 	"github.com/ratelimit/ratelimit/core/internal/algo"
@@ -50,13 +49,14 @@ func (s *Store) share(op backend.Op, checks []backend.Check, names []string) (sh
 
 // spread does op on checks that no one script can reach, a place at a time. A Take charges each place
 // until one refuses, only asks the rest, and then refunds what it charged.
-func (s *Store) spread(op backend.Op, checks []backend.Check, names []string, deadline time.Time) error {
+func (s *Store) spread(op backend.Op, checks []backend.Check, names []string, try attempt) error {
+	try.late = true
 	var refunds []backend.Check
 	var refundNames []string
 	var errs error
 	asking := op
 	for _, sh := range s.share(op, checks, names) {
-		err := s.perform(asking, sh.checks, sh.names, sh.at, attempt{deadline: deadline, late: true})
+		err := s.perform(asking, sh.checks, sh.names, sh.at, try)
 		errs = errors.Join(errs, err)
 		for i, c := range sh.checks {
 			checks[sh.indexes[i]].Result = c.Result
@@ -70,7 +70,7 @@ func (s *Store) spread(op backend.Op, checks []backend.Check, names []string, de
 		}
 	}
 	if asking != op && len(refunds) > 0 {
-		_ = s.spread(backend.Settle, refunds, refundNames, deadline) // a lost refund errs towards refusing
+		_ = s.spread(backend.Settle, refunds, refundNames, try) // a lost refund errs towards refusing
 		s.refusals.forget(backend.Settle, refunds, refundNames)
 	}
 	return errs

@@ -12,7 +12,6 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,7 +21,6 @@ import (
 
 	"github.com/ratelimit/ratelimit/core"
 	"github.com/ratelimit/ratelimit/core/backend"
-	"github.com/ratelimit/ratelimit/core/redisstore/internal/script"
 )
 
 // A Store is a [core.Store] on Redis. It needs no closing: its goroutines end when it is idle.
@@ -77,14 +75,14 @@ func (s *Store) Apply(_ context.Context, op backend.Op, checks []backend.Check) 
 	if op == backend.Reset {
 		s.applyLocally(op, checks) // what an outage counted, and the next one would find
 	}
-	start := time.Now()
-	if s.clock == nil {
-		start = now
+	try := attempt{began: now, deadline: now.Add(s.timeout)}
+	if s.clock != nil {
+		try.deadline = time.Now().Add(s.timeout)
 	}
 	if at, together := s.placeAll(op, checks, names); together {
-		return s.perform(op, checks, names, at, attempt{deadline: start.Add(s.timeout)})
+		return s.perform(op, checks, names, at, try)
 	}
-	return s.spread(op, checks, names, start.Add(s.timeout))
+	return s.spread(op, checks, names, try)
 }
 
 // perform does op on checks that are in one place, and falls back if Redis does not answer.
@@ -95,10 +93,10 @@ func (s *Store) perform(op backend.Op, checks []backend.Check, names []string, a
 	}
 	c := newCall(op, checks, names)
 	s.leases.before(c)
-	sent := s.refusals.stamp(names, s.now())
+	stamp(c.Items)
 	err := s.lane(at.node).do(c, try)
 	if s.outgrownBy(err) {
-		return s.spread(op, checks, names, try.deadline)
+		return s.spread(op, checks, names, try)
 	} else if err != nil {
 		return s.fallBack(op, checks, names, err)
 	}
@@ -108,24 +106,8 @@ func (s *Store) perform(op backend.Op, checks []backend.Check, names []string, a
 		}
 	}
 	if op == backend.Take {
-		s.refusals.note(c.Items, sent, s.now)
+		s.refusals.note(c.Items, try.began, s.now)
 		s.keepLeases(checks, names)
 	}
 	return nil
-}
-
-// A call is a script.Call on its way. It has its own copy of the checks, as the caller may stop waiting.
-type call struct {
-	script.Call
-	err   error
-	first [1]script.Item // spares the usual call an allocation
-}
-
-func newCall(op backend.Op, checks []backend.Check, names []string) *call {
-	c := new(call)
-	c.Op, c.Items = op, slices.Grow(c.first[:0], len(checks))
-	for i := range checks {
-		c.Items = append(c.Items, script.Item{Check: checks[i], Name: names[i]})
-	}
-	return c
 }

@@ -2,6 +2,7 @@ package redisstore_test
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -33,10 +34,32 @@ func TestCallersShareScripts(t *testing.T) {
 
 	together(1000, func(i int) { allow(t, lim, strconv.Itoa(i%2)) })
 	runs := server.Calls("evalsha")
-	if runs < 4 || runs > 40 || server.Calls("time") != runs || server.Calls("mget") != runs || server.Calls("set") > 2*runs {
+	if runs < 4 || runs > 40 || server.Calls("time") != runs || server.Calls("mget") != runs || server.Calls("setex")+server.Calls("setrange") > 2*runs {
 		t.Errorf("1000 callers on two keys took:\n%s", server.Admin.Info(t.Context(), "commandstats").Val())
 	}
 	equal(t, "Remaining", allow(t, lim, "0").Remaining, 1e9-501)
+}
+
+func TestEachOfACrowdGetsItsOwnAnswer(t *testing.T) {
+	proxy := redistest.Start(t).Proxy()
+	proxy.Delay.Store(int64(20 * time.Millisecond))
+	store := redisstore.New(through(t, proxy), patient)
+	for _, p := range quotas[:5] {
+		lim, left := limiter(t, store, p), make([]int, 50)
+		together(len(left), func(i int) {
+			d, err := lim.AllowN(t.Context(), "k", 3)
+			if equal(t, "error", err, nil); d.Allowed {
+				left[i] = d.Remaining
+			} else {
+				equal(t, "a refusal says what is left, and when to come back", d.Remaining == 1 && d.RetryAfter > 0, true)
+			}
+		})
+		want := make([]int, 17)
+		for n := 1; n < 100; n += 3 {
+			want = append(want, n)
+		}
+		equal(t, p.String()+": Remaining of the admitted", fmt.Sprint(slices.Sorted(slices.Values(left))), fmt.Sprint(want))
+	}
 }
 
 func TestRulesOnOneServerOrShardTakeOneScript(t *testing.T) {

@@ -29,35 +29,33 @@ do
     return time, 0
   end
 
-  local function load(key, text)
+  local function load(_, text, c)
+    local ends, early, speed = now, 0, 1
     if text then
-      local ends, early, speed = match(text, '^(%d+) (%d+) (%d+)$')
-      ends, early, speed = tonumber(ends), tonumber(early), tonumber(speed)
-      if not ends or ends >= EXACT or early >= speed or speed >= 2 ^ 40 then return end
-      if ends > now then return { key = key, ends = ends, early = early, speed = speed, units = false, ticks = 0, dirty = false } end
+      ends, early, speed = match(text, '^(%d+) (%d+) (%d+)$')
+      if not ends then return end
+      ends, early, speed = ends + 0, early + 0, speed + 0
+      if ends >= EXACT or early >= speed or speed >= 2 ^ 40 then return end
     end
-    return { key = key, ends = now, early = 0, speed = 1, units = 0, ticks = 0, dirty = false }
-  end
-
-  local function backlog(s, c)
-    if not s.units then s.units, s.ticks = divide(s.ends - now, s.speed, -s.early, c.unit) end
-    return s.units, s.ticks
+    if ends <= now then return { ends = now, early = 0, speed = 1, units = 0, ticks = 0, dirty = false }, ends end
+    local units, ticks = divide(ends - now, speed, -early, c.unit)
+    return { ends = ends, early = early, speed = speed, units = units, ticks = ticks, dirty = false }, ends
   end
 
   local function fill(s, c, units, ticks, speed)
     local time, early = drain(units, ticks, c.unit, speed)
-    if time > HORIZON then time, early, units = HORIZON, 0, false end
+    if time > HORIZON then time, early, units, ticks = HORIZON, 0, divide(HORIZON, speed, 0, c.unit) end
     s.ends, s.early, s.speed, s.units, s.ticks, s.dirty = now + time, early, speed, units, ticks, true
   end
 
   local function decide(s, c, cost, commit)
-    local units, ticks = backlog(s, c)
+    local units, ticks = s.units, s.ticks
     local after, delay = units + cost, 0
     local allowed = after < c.reachable or (after == c.reachable and ticks <= c.reachableTicks)
     if not allowed then
       delay = drain(after - c.reachable, ticks - c.reachableTicks, c.unit, s.ends > now and s.speed or c.speed)
     elseif commit then
-      if after >= c.size then delay = drain(after - c.size, ticks, c.unit, c.speed) end
+      if c.queued and after >= c.size then delay = drain(after - c.size, ticks, c.unit, c.speed) end
       fill(s, c, after, ticks, c.speed)
       units = after
     end
@@ -66,7 +64,7 @@ do
   end
 
   local function settle(s, c)
-    local units, ticks = backlog(s, c)
+    local units, ticks = s.units, s.ticks
     if c.cost > 0 then
       if units + c.cost >= MAX_USED then return fill(s, c, MAX_USED, 0, c.speed) end
       return fill(s, c, units + c.cost, ticks, c.speed)
@@ -81,9 +79,7 @@ do
     fill(s, c, units, ticks, s.speed)
   end
 
-  local function save(s)
-    call('SET', s.key, format('%d %d %d', s.ends, s.early, s.speed), 'EX', lifetime(s.ends))
-  end
+  local function save(s) return format('%d %d %d', s.ends, s.early, s.speed) end
 
   algorithms.bucket = { load = load, decide = decide, settle = settle, save = save }
 end

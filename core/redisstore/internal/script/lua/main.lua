@@ -1,9 +1,11 @@
 -- input.checks lists the distinct checks. input.calls is flat: for each call its number of checks, then
--- for each of those its place in input.checks and in KEYS. A ban's key follows its count's.
+-- for each of those its place in input.checks and in KEYS. A ban's key follows its count's. A number
+-- below zero stands for that many calls of the same one check: a crowd.
 --
 -- The reply is the time, the number of unreadable keys that were replaced, and for each check of a
 -- take or a peek three numbers: remaining * 4 + flags, the delay and the time until reset. If a unit
 -- would not pass after an admitted check that did not queue, its delay is instead the time until one would.
+-- A crowd has the number admitted, the answer to the last of those, and the answer to the rest.
 local ALLOWED, BANNED = 1, 2
 
 for _, c in ipairs(input.checks) do
@@ -17,22 +19,32 @@ for _, c in ipairs(input.checks) do
 end
 
 local texts = input.strings and call('MGET', unpack(KEYS)) or {}
-local states, savers, reply, length = {}, {}, { now, 0 }, 2
+local states, storedEnds, savers, reply, length = {}, {}, {}, { now, 0 }, 2
 
-local function load(algorithm, k)
-  local s = algorithm.load(KEYS[k], texts[k])
+local function load(algorithm, k, c)
+  local s, ends = algorithm.load(KEYS[k], texts[k], c)
   if not s then
-    reply[2] = reply[2] + 1
+    reply[2], texts[k] = reply[2] + 1, false
     call('DEL', KEYS[k])
-    s = algorithm.load(KEYS[k], false)
+    s = algorithm.load(KEYS[k], false, c)
   end
-  states[k], savers[k] = s, algorithm.save
+  states[k], storedEnds[k], savers[k] = s, ends, algorithm.save
   return s
 end
 
-local function answer(at, s, c, commit)
+-- Overwriting in place, behind leading zeros if need be, takes a third of the time of setting afresh.
+local function store(k, text, ends)
+  local spare = texts[k] and #texts[k] - #text or -1
+  if spare >= 0 and ends - ends % EXPIRY_STEP <= storedEnds[k] then
+    call('SETRANGE', KEYS[k], '0', spare == 0 and text or string.rep('0', spare) .. text)
+  else
+    call('SETEX', KEYS[k], lifetime(ends), text)
+  end
+end
+
+local function answer(at, s, c, cost, commit)
   local decide = c.algorithm.decide
-  local allowed, remaining, delay, resetAfter = decide(s, c, c.cost, commit)
+  local allowed, remaining, delay, resetAfter = decide(s, c, cost, commit)
   if commit and allowed and remaining == 0 and not c.queued then
     local _, _, untilNext = decide(s, c, 1, false)
     delay = untilNext
@@ -47,7 +59,7 @@ local function decideTogether(first, last)
   local refused, at = {}, length
   for i = first, last, 2 do
     local c, k = checks[calls[i]], calls[i + 1]
-    local allowed, remaining, delay, resetAfter = answer(length, states[k] or load(c.algorithm, k), c, false)
+    local allowed, remaining, delay, resetAfter = answer(length, states[k] or load(c.algorithm, k, c), c, c.cost, false)
     if c.ban then
       local banned
       banned, allowed, remaining, delay, resetAfter =
@@ -59,13 +71,23 @@ local function decideTogether(first, last)
   end
   for i = first, last, 2 do
     local c = checks[calls[i]]
-    if c.charges and not refused[0] and not refused[c.trial] then answer(at, states[calls[i + 1]], c, true) end
+    if c.charges and not refused[0] and not refused[c.trial] then answer(at, states[calls[i + 1]], c, c.cost, true) end
     at = at + 3
   end
 end
 
+local function decideCrowd(size, c, k)
+  local s = states[k] or load(c.algorithm, k, c)
+  local _, remaining = c.algorithm.decide(s, c, c.cost, false)
+  local admitted = math.min(size, floor(remaining / c.cost))
+  reply[length + 1] = admitted
+  answer(length + 1, s, c, admitted * c.cost, admitted > 0)
+  answer(length + 4, s, c, c.cost, false)
+  length = length + 7
+end
+
 local function settle(c, k)
-  local s = states[k] or load(c.algorithm, k)
+  local s = states[k] or load(c.algorithm, k, c)
   if c.cost ~= 0 then c.algorithm.settle(s, c) end
   if c.ban and c.mayBan then algorithms.ban.strike(states[k + 1] or load(algorithms.ban, k + 1), c, s) end
 end
@@ -79,11 +101,13 @@ end
 
 local i, total = 1, #calls
 while i <= total do
-  local last = i + 2 * calls[i]
-  local c = checks[calls[i + 1]]
-  if c.op == 'decide' and last == i + 2 and not c.ban then
+  local size, c = calls[i], checks[calls[i + 1]]
+  local last = size < 0 and i + 2 or i + 2 * size
+  if size < 0 then
+    decideCrowd(-size, c, calls[last])
+  elseif size == 1 and c.op == 'decide' and not c.ban then
     local k = calls[last]
-    answer(length, states[k] or load(c.algorithm, k), c, c.charges)
+    answer(length, states[k] or load(c.algorithm, k, c), c, c.cost, c.charges)
     length = length + 3
   elseif c.op == 'decide' then
     decideTogether(i + 1, last)
@@ -97,8 +121,11 @@ end
 local emptied = {}
 for k = 1, #KEYS do
   local s = states[k]
-  if s and s.dirty then
-    if s.ends > now then savers[k](s) else emptied[#emptied + 1] = KEYS[k] end
+  if s and s.dirty and s.ends > now then
+    local text = savers[k](s)
+    if text then store(k, text, s.ends) end
+  elseif s and s.dirty then
+    emptied[#emptied + 1] = KEYS[k]
   end
 end
 if #emptied > 0 then call('DEL', unpack(emptied)) end

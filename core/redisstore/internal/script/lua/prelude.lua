@@ -2,10 +2,11 @@
 -- The arithmetic mirrors core/internal/algo, which explains it. Times are in microseconds.
 --
 -- An algorithm is a table of:
---   load(key, text)                      -> the state, or nil if what is stored makes no sense
+--   load(key, text, check)               -> the state and the end that text gave; nil if it makes no sense
 --   decide(state, check, cost, commit)   -> allowed, remaining, delay, resetAfter
 --   settle(state, check)
---   save(state)                          called if state.dirty; a state with nothing in it is not saved
+--   save(state)                          -> the text to store; a sorted set writes itself
+-- Every state has ends, which is not after now if it is empty, and dirty.
 --
 -- Numbers are doubles, exact to 2^53. Lua's own conversions keep 14 digits, and some Redis versions
 -- write arguments with an exponent, so every number that is stored or passed goes through format.
@@ -22,13 +23,8 @@ end
 
 local algorithms = {}
 
-local lifetimes = {} -- by negative keys, or miniredis's Lua would make an array that long
+-- A key expires at the end of the 8 s in which its state ends, so most writes can leave its expiry alone.
+local EXPIRY_STEP = 8e6
 local function lifetime(ends)
-  local seconds = ceil((ends - now) / 1e6) + input.grace
-  local text = lifetimes[-seconds]
-  if not text then
-    text = format('%d', seconds)
-    lifetimes[-seconds] = text
-  end
-  return text
+  return format('%d', ceil((ends - ends % EXPIRY_STEP + EXPIRY_STEP - now) / 1e6) + input.grace)
 end

@@ -13,11 +13,12 @@ local function sliding(runs)
     local head, s = runs.read(key, text)
     if not head then return s end
     local used, ends, count = match(head, '^(%d+) (%d+) (%d+)$')
-    used, ends, count = tonumber(used), tonumber(ends), tonumber(count)
-    if not used or used + ends >= EXACT or count == 0 or count > used then return end
+    if not used then return end
+    used, ends, count = used + 0, ends + 0, count + 0
+    if used + ends >= EXACT or count == 0 or count > used then return end
     if ends <= now then
       runs.clear(s)
-      return s
+      return s, ends
     end
     while used > count do
       local cursor, runEnds, runCount = nextRun(s, s.cursor)
@@ -26,7 +27,7 @@ local function sliding(runs)
       s.cursor, used = cursor, used - runCount
     end
     s.used, s.ends, s.count = used, ends, count
-    return s
+    return s, ends
   end
 
   local function charge(s, c, cost)
@@ -84,7 +85,7 @@ local function sliding(runs)
     if cost > 0 then charge(s, c, cost) end
   end
 
-  local function save(s) runs.write(s, format('%d %d %d', s.used, s.ends, s.count)) end
+  local function save(s) return runs.write(s, format('%d %d %d', s.used, s.ends, s.count)) end
 
   return { load = load, decide = decide, settle = settle, save = save }
 end

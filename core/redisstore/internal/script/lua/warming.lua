@@ -30,14 +30,14 @@ do
     setPace(s, min(s.ahead + time(c, s.warmth, units), HORIZON), min(s.warmth + units * (c.unit / c.speed), c.warmUp))
   end
 
-  local function load(key, text)
-    if not text then return { key = key, ends = now, ahead = 0, warmth = 0 } end
+  local function load(_, text)
+    if not text then return { ends = now, ahead = 0, warmth = 0 } end
     local at, ahead, warmth = match(text, '^(%d+) (%d[%d.e+-]*) (%d[%d.e+-]*)$')
     at, ahead, warmth = tonumber(at), tonumber(ahead), tonumber(warmth)
     if not (at and ahead and warmth) or at + ahead + warmth >= EXACT then return end
     local ends = at + ceil(ahead + warmth)
     ahead = ahead - (now - at)
-    return { key = key, ends = ends, ahead = max(ahead, 0), warmth = max(warmth + min(ahead, 0), 0) }
+    return { ends = ends, ahead = max(ahead, 0), warmth = max(warmth + min(ahead, 0), 0) }, ends
   end
 
   local function decide(s, c, cost, commit)
@@ -59,9 +59,7 @@ do
     setPace(s, max(s.ahead - (s.warmth < c.warmUp and time(c, before, -c.cost) or flat), 0), before)
   end
 
-  local function save(s)
-    call('SET', s.key, format('%d %.17g %.17g', now, s.ahead, s.warmth), 'EX', lifetime(s.ends))
-  end
+  local function save(s) return format('%d %.17g %.17g', now, s.ahead, s.warmth) end
 
   algorithms.warming = { load = load, decide = decide, settle = settle, save = save }
 end

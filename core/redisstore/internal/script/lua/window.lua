@@ -2,8 +2,8 @@
 do
   local runs = {}
 
-  function runs.read(key, text)
-    local s = { key = key, used = 0, ends = now, count = 0, older = text or '', cursor = 1, dirty = false }
+  function runs.read(_, text)
+    local s = { used = 0, ends = now, count = 0, older = text or '', cursor = 1, dirty = false }
     if not text then return false, s end
     s.cursor = string.find(text, ',', 1, true) or #text + 1
     return string.sub(text, 1, s.cursor - 1), s
@@ -33,9 +33,7 @@ do
 
   function runs.clear(s) s.older, s.cursor = '', 1 end
 
-  function runs.write(s, head)
-    call('SET', s.key, head .. string.sub(s.older, s.cursor), 'EX', lifetime(s.ends))
-  end
+  function runs.write(s, head) return head .. string.sub(s.older, s.cursor) end
 
   algorithms.window = sliding(runs)
 end

@@ -1,28 +1,12 @@
 package script
 
 import (
-	"errors"
-	"fmt"
 	"slices"
 	"strconv"
 
 	"github.com/ratelimit/ratelimit/core/backend"
 	"github.com/ratelimit/ratelimit/core/internal/algo"
 )
-
-// An Item is a check and the Redis key of its count.
-type Item struct {
-	backend.Check
-	Name string
-	// UntilNext is, after a Take that left nothing and did not queue, the time until a unit would pass.
-	UntilNext int64
-}
-
-// A Call is one Apply, or the part of one whose keys can share a script.
-type Call struct {
-	Op    backend.Op
-	Items []Item
-}
 
 // Settings is what a run needs beside its calls. Times are in microseconds.
 type Settings struct {
@@ -34,15 +18,23 @@ type Settings struct {
 	Lease int64
 }
 
-// ErrWrongTime means that the script did nothing, because the guess at the time was too far off.
-var ErrWrongTime = errors.New("the guess at Redis's clock was wrong")
-
 // An Encoder turns calls into the arguments of a script. It keeps its buffers from run to run.
 type Encoder struct {
-	keys   map[string]int
-	shapes []shape
-	checks []byte
-	calls  []byte
+	keys    map[string]int
+	shapes  []shape
+	places  []place
+	leaders []leader // by place in KEYS
+	checks  []byte
+	calls   []byte
+}
+
+// A place is where an item's shape is in the list of them and its key in KEYS, counted from 1.
+type place struct{ shape, key int }
+
+// A leader is the first call of a crowd on one key.
+type leader struct {
+	*Call
+	shape int
 }
 
 // A shape is all of a check that the script reads. Most batches have one or two.
@@ -60,9 +52,37 @@ func (e *Encoder) Encode(calls []*Call, settings Settings) (*Source, []any) {
 		e.keys = make(map[string]int)
 	}
 	clear(e.keys)
-	e.shapes, e.checks, e.calls = e.shapes[:0], e.checks[:0], e.calls[:0]
+	clear(e.leaders)
+	e.shapes, e.places, e.leaders, e.checks = e.shapes[:0], e.places[:0], e.leaders[:0], e.checks[:0]
 
-	var used uses
+	used := usedBy(calls)
+	args := make([]any, 3, 4+len(calls))
+	for _, call := range calls {
+		for i := range call.Items {
+			item := &call.Items[i]
+			key, known := e.keys[item.Name]
+			if !known {
+				key, args, e.leaders = len(args)-2, append(args, &item.Name), append(e.leaders, leader{})
+				e.keys[item.Name] = key
+				if used&usesBan != 0 { // for every key, since another check of it may have a ban
+					args, e.leaders = append(args, item.Name+":ban"), append(e.leaders, leader{})
+				}
+			}
+			e.places = append(e.places, place{e.shapeOf(call.Op, &item.Check, settings), key})
+		}
+		e.gather(call, e.places[len(e.places)-1])
+	}
+	args[2] = len(args) - 3
+	e.listCalls(calls)
+
+	input := object(make([]byte, 0, len(e.checks)+len(e.calls)+96)).number("grace", settings.Grace).flag("strings", used&usesStrings != 0)
+	if settings.CallersClock {
+		input = input.number("now", settings.Now)
+	}
+	return used.source(), append(args, input.list("checks", e.checks).list("calls", e.calls).close())
+}
+
+func usedBy(calls []*Call) (used uses) {
 	for _, call := range calls {
 		for i := range call.Items {
 			if used |= 1 << call.Items[i].Limit.Algorithm; call.Items[i].Limit.Ban > 0 || call.Op == backend.Reset {
@@ -70,29 +90,42 @@ func (e *Encoder) Encode(calls []*Call, settings Settings) (*Source, []any) {
 			}
 		}
 	}
-	args := make([]any, 3, 4+len(calls))
+	return used
+}
+
+// gather adds a call to the crowd on its key, or starts one. All calls in a batch are waiting at the
+// same moment, so any order is a right one.
+func (e *Encoder) gather(call *Call, at place) {
+	call.crowd, call.next = 1, nil
+	if !call.gregarious() {
+		return
+	}
+	first := &e.leaders[at.key-1]
+	if first.shape != at.shape {
+		*first = leader{call, at.shape}
+		return
+	}
+	first.crowd++
+	call.crowd, call.next, first.next = 0, first.next, call
+}
+
+func (e *Encoder) listCalls(calls []*Call) {
+	places := e.places
+	e.calls = e.calls[:0]
 	for _, call := range calls {
-		e.calls = appendNumber(e.calls, len(call.Items))
-		for i := range call.Items {
-			item := &call.Items[i]
-			key, known := e.keys[item.Name]
-			if !known {
-				key, args = len(args)-2, append(args, &item.Name)
-				e.keys[item.Name] = key
-				if used&usesBan != 0 { // for every key, since another check of it may have a ban
-					args = append(args, item.Name+":ban")
-				}
-			}
-			e.calls = appendNumber(appendNumber(e.calls, e.shapeOf(call.Op, &item.Check, settings)), key)
+		own := places[:len(call.Items)]
+		switch places = places[len(own):]; call.crowd {
+		case 0:
+			continue
+		case 1:
+			e.calls = appendNumber(e.calls, len(own))
+		default:
+			e.calls = appendNumber(e.calls, -call.crowd)
+		}
+		for _, at := range own {
+			e.calls = appendNumber(appendNumber(e.calls, at.shape), at.key)
 		}
 	}
-	args[2] = len(args) - 3
-
-	input := object(make([]byte, 0, len(e.checks)+len(e.calls)+96)).number("grace", settings.Grace).flag("strings", used&usesStrings != 0)
-	if settings.CallersClock {
-		input = input.number("now", settings.Now)
-	}
-	return used.source(), append(args, input.list("checks", e.checks).list("calls", e.calls).close())
 }
 
 func appendNumber(list []byte, n int) []byte {
@@ -124,40 +157,3 @@ func (s shape) equal(other shape) bool {
 	other.limit = s.limit
 	return sameLimit && s == other
 }
-
-// Decode fills in the calls' results. It returns Redis's time, and how many unreadable keys were replaced.
-func Decode(calls []*Call, reply []int64) (now, replaced int64, err error) {
-	want := 2
-	for _, call := range calls {
-		if call.decides() {
-			want += 3 * len(call.Items)
-		}
-	}
-	if len(reply) == 1 {
-		return reply[0], 0, ErrWrongTime
-	} else if len(reply) != want {
-		return 0, 0, fmt.Errorf("the script's reply has %d numbers, not %d", len(reply), want)
-	}
-	now, replaced, reply = reply[0], reply[1], reply[2:]
-	for _, call := range calls {
-		for i := 0; i < len(call.Items) && call.decides(); i, reply = i+1, reply[3:] {
-			call.Items[i].decode(now, reply[0], reply[1], reply[2])
-		}
-	}
-	return now, replaced, nil
-}
-
-func (c *Call) decides() bool { return c.Op == backend.Take || c.Op == backend.Peek }
-
-func (item *Item) decode(now, packed, delay, resetAfter int64) {
-	item.Allowed, item.Banned, item.Remaining = packed&1 != 0, packed&2 != 0, packed>>2
-	item.Capacity, item.Delay, item.ResetAfter, item.At = algo.Capacity(item.Limit, item.MayQueue), delay, resetAfter, now
-	if item.Allowed && !queued(item.Limit) {
-		item.UntilNext, item.Delay = delay, 0
-	}
-	if item.Limit.Algorithm != backend.Concurrency { // a lease's receipt is chosen before it is sent
-		item.Receipt = now + resetAfter
-	}
-}
-
-func queued(l *backend.Limit) bool { return l.Queue > 0 }

@@ -1,0 +1,75 @@
+package script
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/ratelimit/ratelimit/core/backend"
+	"github.com/ratelimit/ratelimit/core/internal/algo"
+)
+
+// ErrWrongTime means that the script did nothing, because the guess at the time was too far off.
+var ErrWrongTime = errors.New("the guess at Redis's clock was wrong")
+
+const answerLength = 3
+
+// replyLength returns the numbers that the reply has for a call that has been encoded.
+func (c *Call) replyLength() int {
+	switch {
+	case !c.decides() || c.crowd == 0:
+		return 0
+	case c.crowd > 1:
+		return 1 + 2*answerLength
+	}
+	return answerLength * len(c.Items)
+}
+
+// Decode fills in the calls' results. It returns Redis's time, and how many unreadable keys were replaced.
+func Decode(calls []*Call, reply []int64) (now, replaced int64, err error) {
+	want := 2
+	for _, call := range calls {
+		want += call.replyLength()
+	}
+	if len(reply) == 1 {
+		return reply[0], 0, ErrWrongTime
+	} else if len(reply) != want {
+		return 0, 0, fmt.Errorf("the script's reply has %d numbers, not %d", len(reply), want)
+	}
+	now, replaced, reply = reply[0], reply[1], reply[2:]
+	for _, call := range calls {
+		if call.crowd > 1 {
+			call.decodeCrowd(now, reply)
+		} else {
+			for i := range call.replyLength() / answerLength {
+				call.Items[i].decode(now, reply[i*answerLength:])
+			}
+		}
+		reply = reply[call.replyLength():]
+	}
+	return now, replaced, nil
+}
+
+func (c *Call) decodeCrowd(now int64, reply []int64) {
+	for toAdmit := reply[0]; c != nil; c, toAdmit = c.next, toAdmit-1 {
+		item := &c.Items[0]
+		if toAdmit <= 0 {
+			item.decode(now, reply[1+answerLength:])
+			continue
+		}
+		if item.decode(now, reply[1:]); toAdmit > 1 {
+			item.Remaining, item.UntilNext = item.Remaining+(toAdmit-1)*item.Cost, 0
+		}
+	}
+}
+
+func (item *Item) decode(now int64, answer []int64) {
+	packed, delay, resetAfter := answer[0], answer[1], answer[2]
+	item.Allowed, item.Banned, item.Remaining = packed&1 != 0, packed&2 != 0, packed>>2
+	item.Capacity, item.Delay, item.ResetAfter, item.At = algo.Capacity(item.Limit, item.MayQueue), delay, resetAfter, now
+	if item.Allowed && !queued(item.Limit) {
+		item.UntilNext, item.Delay = delay, 0
+	}
+	if item.Limit.Algorithm != backend.Concurrency { // a lease's receipt is chosen before it is sent
+		item.Receipt = now + resetAfter
+	}
+}
