@@ -14,7 +14,7 @@ const (
 	maxBatch = 256
 	// A batch of earlyBatch checks is sent even while others are in flight, up to maxFlying. Redis then
 	// works on one while this process hands out the answers to another.
-	earlyBatch = 128
+	earlyBatch = maxBatch / 2
 	maxFlying  = 4
 	// linger is the longest that an idle sender waits for more work.
 	linger = 50 * time.Millisecond

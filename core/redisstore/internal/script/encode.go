@@ -23,7 +23,7 @@ type Encoder struct {
 	keys    map[string]int
 	shapes  []shape
 	places  []place
-	leaders []leader // by place in KEYS
+	keyUses []keyUse // by place in KEYS
 	checks  []byte
 	calls   []byte
 }
@@ -31,10 +31,11 @@ type Encoder struct {
 // A place is where an item's shape is in the list of them and its key in KEYS, counted from 1.
 type place struct{ shape, key int }
 
-// A leader is the first call of a crowd on one key.
-type leader struct {
-	*Call
-	shape int
+// A keyUse is how many items a key has, and the first call and the shape of the crowd on it.
+type keyUse struct {
+	items  int
+	leader *Call
+	shape  int
 }
 
 // A shape is all of a check that the script reads. Most batches have one or two.
@@ -52,8 +53,8 @@ func (e *Encoder) Encode(calls []*Call, settings Settings) (*Source, []any) {
 		e.keys = make(map[string]int)
 	}
 	clear(e.keys)
-	clear(e.leaders)
-	e.shapes, e.places, e.leaders, e.checks = e.shapes[:0], e.places[:0], e.leaders[:0], e.checks[:0]
+	clear(e.keyUses)
+	e.shapes, e.places, e.keyUses, e.checks = e.shapes[:0], e.places[:0], e.keyUses[:0], e.checks[:0]
 
 	used := usedBy(calls)
 	args := make([]any, 3, 4+len(calls))
@@ -62,12 +63,13 @@ func (e *Encoder) Encode(calls []*Call, settings Settings) (*Source, []any) {
 			item := &call.Items[i]
 			key, known := e.keys[item.Name]
 			if !known {
-				key, args, e.leaders = len(args)-2, append(args, &item.Name), append(e.leaders, leader{})
+				key, args, e.keyUses = len(args)-2, append(args, &item.Name), append(e.keyUses, keyUse{})
 				e.keys[item.Name] = key
 				if used&usesBan != 0 { // for every key, since another check of it may have a ban
-					args, e.leaders = append(args, item.Name+":ban"), append(e.leaders, leader{})
+					args, e.keyUses = append(args, item.Name+":ban"), append(e.keyUses, keyUse{})
 				}
 			}
+			e.keyUses[key-1].items++
 			e.places = append(e.places, place{e.shapeOf(call.Op, &item.Check, settings), key})
 		}
 		e.gather(call, e.places[len(e.places)-1])
@@ -100,32 +102,47 @@ func (e *Encoder) gather(call *Call, at place) {
 	if !call.gregarious() {
 		return
 	}
-	first := &e.leaders[at.key-1]
-	if first.shape != at.shape {
-		*first = leader{call, at.shape}
+	use := &e.keyUses[at.key-1]
+	if use.shape != at.shape {
+		use.leader, use.shape = call, at.shape
 		return
 	}
-	first.crowd++
-	call.crowd, call.next, first.next = 0, first.next, call
+	use.leader.crowd++
+	call.crowd, call.next, use.leader.next = 0, use.leader.next, call
 }
 
+// listCalls writes the list that main.lua describes.
 func (e *Encoder) listCalls(calls []*Call) {
-	places := e.places
 	e.calls = e.calls[:0]
-	for _, call := range calls {
-		own := places[:len(call.Items)]
-		switch places = places[len(own):]; call.crowd {
-		case 0:
-			continue
-		case 1:
-			e.calls = appendNumber(e.calls, len(own))
-		default:
-			e.calls = appendNumber(e.calls, -call.crowd)
+	var row place // of the last call in the row that is being written, or zero
+	endRow := func() {
+		if row.key > 0 {
+			e.calls, row = appendNumber(e.calls, row.key), place{}
 		}
+	}
+	places := e.places
+	for _, call := range calls {
+		own, head := places[:len(call.Items)], len(call.Items)
+		places = places[len(own):]
+		alone := call.gregarious() && e.keyUses[own[0].key-1].items == 1
+		switch {
+		case call.crowd == 0:
+			continue
+		case alone && own[0] == place{row.shape, row.key + 1}:
+			row.key++
+			continue
+		case call.crowd > 1:
+			head = -call.crowd
+		}
+		if endRow(); alone {
+			head, row = 0, own[0]
+		}
+		e.calls = appendNumber(e.calls, head)
 		for _, at := range own {
 			e.calls = appendNumber(appendNumber(e.calls, at.shape), at.key)
 		}
 	}
+	endRow()
 }
 
 func appendNumber(list []byte, n int) []byte {

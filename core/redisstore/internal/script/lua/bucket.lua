@@ -29,31 +29,34 @@ do
     return time, 0
   end
 
-  local function load(_, text, c)
-    local ends, early, speed = now, 0, 1
+  local function load(s, _, text, c)
     if text then
-      ends, early, speed = match(text, '^(%d+) (%d+) (%d+)$')
-      if not ends then return end
+      local ends, early, speed = match(text, '^(%d+) (%d+) (%d+)$')
+      if not ends then return false end
       ends, early, speed = ends + 0, early + 0, speed + 0
-      if ends >= EXACT or early >= speed or speed >= 2 ^ 40 then return end
+      if ends >= EXACT or early >= speed or speed >= 2 ^ 40 then return false end
+      s.stored = ends
+      if ends > now then
+        s.ends, s.speed, s.used, s.ticks = ends, speed, divide(ends - now, speed, -early, c.unit)
+        return true
+      end
     end
-    if ends <= now then return { ends = now, early = 0, speed = 1, units = 0, ticks = 0, dirty = false }, ends end
-    local units, ticks = divide(ends - now, speed, -early, c.unit)
-    return { ends = ends, early = early, speed = speed, units = units, ticks = ticks, dirty = false }, ends
+    s.ends, s.speed, s.used, s.ticks = now, c.speed, 0, 0
+    return true
   end
 
   local function fill(s, c, units, ticks, speed)
     local time, early = drain(units, ticks, c.unit, speed)
     if time > HORIZON then time, early, units, ticks = HORIZON, 0, divide(HORIZON, speed, 0, c.unit) end
-    s.ends, s.early, s.speed, s.units, s.ticks, s.dirty = now + time, early, speed, units, ticks, true
+    s.ends, s.early, s.speed, s.used, s.ticks, s.dirty = now + time, early, speed, units, ticks, true
   end
 
   local function decide(s, c, cost, commit)
-    local units, ticks = s.units, s.ticks
+    local units, ticks = s.used, s.ticks
     local after, delay = units + cost, 0
     local allowed = after < c.reachable or (after == c.reachable and ticks <= c.reachableTicks)
     if not allowed then
-      delay = drain(after - c.reachable, ticks - c.reachableTicks, c.unit, s.ends > now and s.speed or c.speed)
+      delay = drain(after - c.reachable, ticks - c.reachableTicks, c.unit, s.speed)
     elseif commit then
       if c.queued and after >= c.size then delay = drain(after - c.size, ticks, c.unit, c.speed) end
       fill(s, c, after, ticks, c.speed)
@@ -64,7 +67,7 @@ do
   end
 
   local function settle(s, c)
-    local units, ticks = s.units, s.ticks
+    local units, ticks = s.used, s.ticks
     if c.cost > 0 then
       if units + c.cost >= MAX_USED then return fill(s, c, MAX_USED, 0, c.speed) end
       return fill(s, c, units + c.cost, ticks, c.speed)

@@ -2,11 +2,9 @@
 do
   local runs = {}
 
-  function runs.read(key)
-    local s = readSorted(key, '2')
-    if not s then return end
+  function runs.read(s, key)
     s.cursor = 2
-    return s.head, s
+    return readSorted(s, key, '2')
   end
 
   function runs.next(s, cursor)

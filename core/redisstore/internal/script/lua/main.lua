@@ -1,6 +1,8 @@
--- input.checks lists the distinct checks. input.calls is flat: for each call its number of checks, then
--- for each of those its place in input.checks and in KEYS. A ban's key follows its count's. A number
--- below zero stands for that many calls of the same one check: a crowd.
+-- input.checks lists the distinct checks. A ban's key follows its count's in KEYS. input.calls is a flat
+-- list of these, where check and key are places in those two:
+--   n, check, key, check, key...   one call of n checks
+--   -n, check, key                 a crowd: n takes of one check on one key
+--   0, check, first key, last key  a row: a take of one check on each of these keys, which nothing else uses
 --
 -- The reply is the time, the number of unreadable keys that were replaced, and for each check of a
 -- take or a peek three numbers: remaining * 4 + flags, the delay and the time until reset. If a unit
@@ -19,23 +21,27 @@ for _, c in ipairs(input.checks) do
 end
 
 local texts = input.strings and call('MGET', unpack(KEYS)) or {}
-local states, storedEnds, savers, reply, length = {}, {}, {}, { now, 0 }, 2
+local states, savers, reply, length = {}, {}, { now, 0 }, 2
 
-local function load(algorithm, k, c)
-  local s, ends = algorithm.load(KEYS[k], texts[k], c)
-  if not s then
-    reply[2], texts[k] = reply[2] + 1, false
-    call('DEL', KEYS[k])
-    s = algorithm.load(KEYS[k], false, c)
-  end
-  states[k], storedEnds[k], savers[k] = s, ends, algorithm.save
+local function read(algorithm, k, c, s)
+  if algorithm.load(s, KEYS[k], texts[k], c) then return s end
+  reply[2], texts[k] = reply[2] + 1, false
+  call('DEL', KEYS[k])
+  assert(algorithm.load(s, KEYS[k], false, c), 'a key cannot be read')
   return s
 end
 
+local function load(algorithm, k, c)
+  states[k], savers[k] = read(algorithm, k, c, newState()), algorithm.save
+  return states[k]
+end
+
 -- Overwriting in place, behind leading zeros if need be, takes a third of the time of setting afresh.
-local function store(k, text, ends)
-  local spare = texts[k] and #texts[k] - #text or -1
-  if spare >= 0 and ends - ends % EXPIRY_STEP <= storedEnds[k] then
+local function store(k, s, text)
+  if not text then return end
+  local old, ends = texts[k], s.ends
+  local spare = old and #old - #text or -1
+  if spare >= 0 and ends - ends % EXPIRY_STEP <= s.stored then
     call('SETRANGE', KEYS[k], '0', spare == 0 and text or string.rep('0', spare) .. text)
   else
     call('SETEX', KEYS[k], lifetime(ends), text)
@@ -86,6 +92,14 @@ local function decideCrowd(size, c, k)
   length = length + 7
 end
 
+local function decideRow(c, first, last)
+  local algorithm, s = c.algorithm, newState()
+  for k = first, last do
+    if answer(length, read(algorithm, k, c, s), c, c.cost, true) then store(k, s, algorithm.save(s)) end
+    length = length + 3
+  end
+end
+
 local function settle(c, k)
   local s = states[k] or load(c.algorithm, k, c)
   if c.cost ~= 0 then c.algorithm.settle(s, c) end
@@ -102,13 +116,11 @@ end
 local i, total = 1, #calls
 while i <= total do
   local size, c = calls[i], checks[calls[i + 1]]
-  local last = size < 0 and i + 2 or i + 2 * size
-  if size < 0 then
+  local last = i + (size > 0 and 2 * size or size == 0 and 3 or 2)
+  if size == 0 then
+    decideRow(c, calls[i + 2], calls[last])
+  elseif size < 0 then
     decideCrowd(-size, c, calls[last])
-  elseif size == 1 and c.op == 'decide' and not c.ban then
-    local k = calls[last]
-    answer(length, states[k] or load(c.algorithm, k, c), c, c.cost, c.charges)
-    length = length + 3
   elseif c.op == 'decide' then
     decideTogether(i + 1, last)
   else
@@ -119,12 +131,10 @@ end
 
 -- Deletions come last, because a full Redis stops only a script that has not written yet.
 local emptied = {}
-for k = 1, #KEYS do
-  local s = states[k]
-  if s and s.dirty and s.ends > now then
-    local text = savers[k](s)
-    if text then store(k, text, s.ends) end
-  elseif s and s.dirty then
+for k, s in pairs(states) do
+  if s.dirty and s.ends > now then
+    store(k, s, savers[k](s))
+  elseif s.dirty then
     emptied[#emptied + 1] = KEYS[k]
   end
 end

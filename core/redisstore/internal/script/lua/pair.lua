@@ -1,12 +1,14 @@
 -- Fixed windows and bans store two numbers.
-local function loadPair(_, text)
-  if not text then return { ends = now, used = 0, dirty = false } end
-  local ends, used = match(text, '^(%d+) (%d+)$')
-  if not ends then return end
-  ends, used = ends + 0, used + 0
-  if ends >= EXACT or used >= EXACT then return end
-  if ends <= now then return { ends = now, used = 0, dirty = false }, ends end
-  return { ends = ends, used = used, dirty = false }, ends
+local function loadPair(s, _, text)
+  local ends, used = now, 0
+  if text then
+    ends, used = match(text, '^(%d+) (%d+)$')
+    if not ends then return false end
+    ends, used = ends + 0, used + 0
+    s.stored = ends
+  end
+  if ends > now then s.ends, s.used = ends, used else s.ends, s.used = now, 0 end
+  return ends < EXACT and used < EXACT
 end
 
 local function savePair(s) return format('%d %d', s.ends, s.used) end

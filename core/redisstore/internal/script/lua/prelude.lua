@@ -2,11 +2,11 @@
 -- The arithmetic mirrors core/internal/algo, which explains it. Times are in microseconds.
 --
 -- An algorithm is a table of:
---   load(key, text, check)               -> the state and the end that text gave; nil if it makes no sense
+--   load(state, key, text, check)        -> false if what is stored makes no sense; state may be a used one
 --   decide(state, check, cost, commit)   -> allowed, remaining, delay, resetAfter
 --   settle(state, check)
 --   save(state)                          -> the text to store; a sorted set writes itself
--- Every state has ends, which is not after now if it is empty, and dirty.
+-- A state has ends, which is not after now if it is empty; stored, the end that its text gave; and dirty.
 --
 -- Numbers are doubles, exact to 2^53. Lua's own conversions keep 14 digits, and some Redis versions
 -- write arguments with an exponent, so every number that is stored or passed goes through format.
@@ -22,6 +22,9 @@ if not now then
 end
 
 local algorithms = {}
+
+-- Five fields make room for eight, which spares the algorithms' own the growing.
+local function newState() return { ends = now, stored = 0, dirty = false, used = 0, count = 0 } end
 
 -- A key expires at the end of the 8 s in which its state ends, so most writes can leave its expiry alone.
 local EXPIRY_STEP = 8e6

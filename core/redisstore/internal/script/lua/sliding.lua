@@ -1,6 +1,6 @@
 -- A sliding state is its units in all (used), its newest run (ends, count), and its older runs, which a
 -- window keeps in a string and a log in a sorted set. runs is the way to them:
---   read(key, text)           -> the head "used ends count" or false, and a state; nothing if unreadable
+--   read(state, key, text)    -> the head, "used ends count", if there is one
 --   next(state, cursor)       -> the next cursor, and that run's end and count; from state.cursor
 --   find(state, time)         -> the end and count of the oldest run that ends at or after time
 --   last(state)               -> the end and count of the newest
@@ -9,25 +9,27 @@
 local function sliding(runs)
   local nextRun = runs.next
 
-  local function load(key, text)
-    local head, s = runs.read(key, text)
-    if not head then return s end
+  local function load(s, key, text)
+    local head = runs.read(s, key, text)
+    s.used, s.ends, s.count = 0, now, 0
+    if not head then return true end
     local used, ends, count = match(head, '^(%d+) (%d+) (%d+)$')
-    if not used then return end
+    if not used then return false end
     used, ends, count = used + 0, ends + 0, count + 0
-    if used + ends >= EXACT or count == 0 or count > used then return end
+    if used + ends >= EXACT or count == 0 or count > used then return false end
+    s.stored = ends
     if ends <= now then
       runs.clear(s)
-      return s, ends
+      return true
     end
     while used > count do
       local cursor, runEnds, runCount = nextRun(s, s.cursor)
-      if not cursor or runEnds > ends or runCount > used - count then return end
+      if not cursor or runEnds > ends or runCount > used - count then return false end
       if runEnds > now then break end
       s.cursor, used = cursor, used - runCount
     end
     s.used, s.ends, s.count = used, ends, count
-    return s, ends
+    return true
   end
 
   local function charge(s, c, cost)

@@ -2,17 +2,16 @@
 do
   local RETRY = 1e6
 
-  local function load(key)
-    local s = readSorted(key, '0')
-    if not s or not s.head then return s end
-    s.used = tonumber(match(s.head, '^%d+$'))
-    if not s.used or s.used >= EXACT then return end
+  local function load(s, key)
+    local head = readSorted(s, key, '0')
+    s.used = tonumber(match(head or '0', '^%d+$') or EXACT)
+    if not head or s.used >= EXACT then return not head end
     for _, lease in ipairs(call('ZRANGEBYSCORE', key, '1', format('%d', now))) do
       local _, count = parseMember(lease)
-      if not count or count > s.used then return end
+      if not count or count > s.used then return false end
       s.used, s.trim = s.used - count, true
     end
-    return s
+    return true
   end
 
   local function change(s, c, by)

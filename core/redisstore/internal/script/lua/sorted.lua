@@ -1,11 +1,15 @@
 -- Logs and slots are sorted sets whose members are scored by when they end. One more, scored 0, is the
 -- head, which holds the total so that nothing has to add them up.
 
--- Returns a state with the set's first members, or nothing if the key is not such a set.
-local function readSorted(key, last)
+-- Reads the set's first members and returns its head, which is nonsense if the key is of another type.
+local function readSorted(s, key, last)
   local members = redis.pcall('ZRANGE', key, '0', last)
-  if type(members) ~= 'table' or members.err then return end
-  return { key = key, used = 0, ends = now, count = 0, members = members, head = members[1] }
+  if type(members) ~= 'table' or members.err then
+    if call('TYPE', key).ok ~= 'zset' then return 'nonsense' end
+    members = call('ZRANGE', key, '0', last) -- the fault is not the key's, so let it end the script
+  end
+  s.key, s.members, s.head = key, members, members[1]
+  return s.head
 end
 
 -- The ZADD is first because a full Redis stops only a script that has not written yet.

@@ -30,14 +30,16 @@ do
     setPace(s, min(s.ahead + time(c, s.warmth, units), HORIZON), min(s.warmth + units * (c.unit / c.speed), c.warmUp))
   end
 
-  local function load(_, text)
-    if not text then return { ends = now, ahead = 0, warmth = 0 } end
-    local at, ahead, warmth = match(text, '^(%d+) (%d[%d.e+-]*) (%d[%d.e+-]*)$')
-    at, ahead, warmth = tonumber(at), tonumber(ahead), tonumber(warmth)
-    if not (at and ahead and warmth) or at + ahead + warmth >= EXACT then return end
-    local ends = at + ceil(ahead + warmth)
-    ahead = ahead - (now - at)
-    return { ends = ends, ahead = max(ahead, 0), warmth = max(warmth + min(ahead, 0), 0) }, ends
+  local function load(s, _, text)
+    local at, ahead, warmth = now, 0, 0
+    if text then
+      at, ahead, warmth = match(text, '^(%d+) (%d[%d.e+-]*) (%d[%d.e+-]*)$')
+      at, ahead, warmth = tonumber(at), tonumber(ahead), tonumber(warmth)
+      if not (at and ahead and warmth) or at + ahead + warmth >= EXACT then return false end
+    end
+    s.stored, ahead = at + ceil(ahead + warmth), ahead - (now - at)
+    s.ends, s.ahead, s.warmth = s.stored, max(ahead, 0), max(warmth + min(ahead, 0), 0)
+    return true
   end
 
   local function decide(s, c, cost, commit)

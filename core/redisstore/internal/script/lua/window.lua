@@ -2,11 +2,14 @@
 do
   local runs = {}
 
-  function runs.read(_, text)
-    local s = { used = 0, ends = now, count = 0, older = text or '', cursor = 1, dirty = false }
-    if not text then return false, s end
-    s.cursor = string.find(text, ',', 1, true) or #text + 1
-    return string.sub(text, 1, s.cursor - 1), s
+  function runs.read(s, _, text)
+    local comma = text and string.find(text, ',', 1, true)
+    if not comma then
+      s.older, s.cursor = '', 1
+      return text
+    end
+    s.older, s.cursor = text, comma
+    return string.sub(text, 1, comma - 1)
   end
 
   function runs.next(s, cursor)
@@ -33,7 +36,7 @@ do
 
   function runs.clear(s) s.older, s.cursor = '', 1 end
 
-  function runs.write(s, head) return head .. string.sub(s.older, s.cursor) end
+  function runs.write(s, head) return s.older == '' and head or head .. string.sub(s.older, s.cursor) end
 
   algorithms.window = sliding(runs)
 end
