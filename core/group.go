@@ -56,6 +56,10 @@ type Claim struct {
 	Provisional bool
 }
 
+func (c *Claim) isPlain() bool {
+	return !c.DryRun && !c.Adjustable && !c.Provisional && c.Policy.plan != nil && c.Policy.plan.plain != nil
+}
+
 // A Verdict is a Group's answer to one request.
 type Verdict struct {
 	Decision
@@ -126,12 +130,13 @@ func (g *Group) Admit(ctx context.Context, claims ...Claim) (v Verdict, err erro
 }
 
 func (g *Group) admit(ctx context.Context, claims []Claim, v *Verdict) error {
-	if len(claims) == 1 {
+	if len(claims) == 1 && claims[0].isPlain() {
 		c := &claims[0]
-		if !c.DryRun && !c.Adjustable && !c.Provisional && g.takePlain(c.Rule, c.Policy.plan, c.Key, c.Cost, &v.Decision) {
-			v.Rule, v.spec = c.Rule, &c.Policy.plan.specs[0]
+		v.Rule, v.spec = c.Rule, &c.Policy.plan.specs[0]
+		if g.takePlain(c.Rule, c.Policy.plan, c.Key, c.Cost, &v.Decision) {
 			return nil
 		}
+		v.spec = nil
 	}
 	return g.decide(ctx, claims, waitForPolicy, v)
 }
@@ -169,7 +174,7 @@ func (g *Group) inspect(ctx context.Context, op backend.Op, claim Claim, mode wa
 // takePlain decides the commonest request, one plain limit in memory with nobody watching, without the
 // bookkeeping that the others need. It returns false for any other.
 func (g *Group) takePlain(rule int, p *plan, key string, cost int, d *Decision) bool {
-	if g.memory == nil || g.observers != nil || p == nil || p.plain == nil ||
+	if g.memory == nil || g.observers != nil || p.plain == nil ||
 		uint64(cost) > uint64(p.plain.Size) || uint(rule) >= uint(len(g.scopes)) {
 		return false
 	}

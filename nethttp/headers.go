@@ -40,17 +40,33 @@ type printer struct {
 	digits []byte
 }
 
-// number returns a value with no spare capacity, so that adding to its header cannot overwrite the next.
-func (p *printer) number(n int64) []string {
-	text := strconv.AppendInt(p.digits, n, 10)
+// text returns a value with no spare capacity, so that adding to its header cannot overwrite the next.
+func (p *printer) text(text string) []string {
 	value := p.values[:1:1]
-	value[0] = unsafe.String(&text[0], len(text)) // these bytes are never written again
-	p.values, p.digits = p.values[1:], text[len(text):]
+	value[0], p.values = text, p.values[1:]
 	return value
 }
 
-func (p *printer) describe(h http.Header, d *core.Decision) {
-	h[limitHeader] = p.number(int64(d.Limit))
+func (p *printer) number(n int64) []string {
+	digits := strconv.AppendInt(p.digits, n, 10)
+	p.digits = digits[len(digits):]
+	return p.text(unsafe.String(&digits[0], len(digits))) // these bytes are never written again
+}
+
+type printed struct {
+	n    int
+	text string
+}
+
+func (p *printer) describe(h http.Header, d *core.Decision, r *rule) {
+	if usual := r.usualLimit.Load(); usual != nil && usual.n == d.Limit {
+		h[limitHeader] = p.text(usual.text)
+	} else {
+		h[limitHeader] = p.number(int64(d.Limit))
+		if usual == nil {
+			r.usualLimit.Store(&printed{d.Limit, strconv.Itoa(d.Limit)})
+		}
+	}
 	h[remainingHeader] = p.number(int64(d.Remaining))
 	h[resetHeader] = p.number(resetSecond(d))
 }
@@ -68,7 +84,7 @@ func (g *Guard) describe(h http.Header, v *core.Verdict) {
 			digits [32]byte
 		})
 		p := printer{memory.values[:], memory.digits[:0]}
-		p.describe(h, &v.Decision)
+		p.describe(h, &v.Decision, g.rules[v.Rule])
 	}
 	if g.headers&IETF != 0 {
 		_, parameters, _ := strings.Cut(h.Get(ietfHeader), `";r=`)
@@ -108,7 +124,7 @@ func (g *Guard) describeRefusal(h http.Header, v *core.Verdict) []string {
 		h[retryAfterHeader] = p.number(seconds(v.RetryAfter))
 	}
 	if g.headers&XRateLimit != 0 && v.Limit > 0 {
-		p.describe(h, &v.Decision)
+		p.describe(h, &v.Decision, g.rules[v.Rule])
 	}
 	if g.headers&IETF != 0 && v.Limit > 0 {
 		g.describeIETF(h, v, v.RetryAfter) // the draft wants Retry-After to be no earlier than t

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/http"
 	"net/url"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -47,6 +48,8 @@ type rule struct {
 	// quoted is the name as a string of RFC 9651.
 	quoted   string
 	throttle rate.Sometimes
+	// usualLimit is the first Limit that the rule sent, which for most rules is the only one.
+	usualLimit atomic.Pointer[printed]
 }
 
 func (g *Guard) compile(given Rule) *rule {

@@ -53,7 +53,8 @@ func (s *Store) Apply(op backend.Op, checks []backend.Check) {
 		}
 	}
 
-	if !s.lockEntries(claims, order) {
+	// A ban's entry is seldom there, and only its shard's lock can tell that it is not.
+	if len(claims) > len(checks) || !s.lockEntries(claims, order) {
 		unlockEntries(claims)
 		s.applyLocked(op, checks, claims, order)
 		return
