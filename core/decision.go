@@ -53,16 +53,14 @@ func (d Decision) HitQuota() bool { return d.hitQuota }
 // ResetAt returns the moment when the quota is whole again, on the store's wall clock.
 func (d Decision) ResetAt() time.Time { return time.UnixMicro(d.resetAt) }
 
-func duration(micros int64) time.Duration {
-	return time.Duration(min(micros, math.MaxInt64/1000)) * time.Microsecond
-}
+func duration(micros int64) time.Duration { return time.Duration(micros) * time.Microsecond }
 
-// describe makes d the decision of one check that, if it passed, was charged.
+// describe makes d, which is zero, the decision of one check that, if it passed, was charged.
 func (d *Decision) describe(c *backend.Check) {
 	d.Allowed, d.Banned, d.Degraded = c.Allowed, c.Banned, c.Degraded
 	d.hitQuota = c.Allowed && c.Remaining == 0 && c.Cost > 0
 	d.Limit, d.Remaining = int(c.Capacity), int(c.Remaining)
-	d.RetryAfter, d.ResetAfter, d.resetAt = 0, duration(c.ResetAfter), c.At+c.ResetAfter
+	d.ResetAfter, d.resetAt = time.Duration(c.ResetAfter)*time.Microsecond, c.At+c.ResetAfter
 	if !c.Allowed {
 		d.RetryAfter = duration(c.Delay)
 	}
@@ -81,7 +79,7 @@ func tighter(a, b *backend.Check) bool {
 	return a.ResetAfter > b.ResetAfter
 }
 
-// summarize makes d the decision of the enforcing checks. It returns the index of the one that it
+// summarize makes d, which is zero, the decision of the enforcing checks. It returns the index of the one that it
 // describes, or -1 if there are none.
 func (d *Decision) summarize(checks []backend.Check) (tightest int) {
 	tightest = -1

@@ -3,7 +3,6 @@ package core
 import (
 	"errors"
 	"hash/maphash"
-	"math"
 	"strconv"
 	"time"
 
@@ -38,8 +37,8 @@ type part struct {
 	depth int64
 }
 
-// forever is the patience of a caller whom nothing bounds, with room left to add to it.
-const forever = math.MaxInt64 / 4
+// forever is the patience of a caller whom nothing bounds: longer than any wait, and still a Duration.
+const forever = 2 * algo.Horizon
 
 var limitSeed = maphash.MakeSeed()
 

@@ -43,7 +43,8 @@ func (s *State) backlog(l *backend.Limit, now int64) (Ticks, int64) {
 	if !s.Live(now) {
 		return Ticks{}, l.Speed
 	}
-	return product(s.end-now, s.scale()).minus(Ticks{lo: uint64(s.used) & (1<<earlyBits - 1)}), s.scale()
+	speed := s.scale()
+	return product(s.end-now-1, speed).plus(Ticks{lo: uint64(speed - s.used&(1<<earlyBits-1))}), speed
 }
 
 func (s *State) fill(backlog Ticks, speed, now int64) {
@@ -56,29 +57,28 @@ func (s *State) fill(backlog Ticks, speed, now int64) {
 
 func decideBucket(c *backend.Check, s *State, now int64, commit bool) {
 	l := c.Limit
-	backlog, speed := s.backlog(l, now)
-	after := backlog.plus(product(c.Cost, l.Unit))
-	burst := product(l.Size, l.Unit)
-	room, reachable := burst, burst
-	c.Capacity = l.Size
+	room := product(l.Size, l.Unit)
+	reachable := room
+	c.Capacity, c.Delay, c.ResetAfter = l.Size, 0, 0
 	if l.Queue > 0 {
 		room, reachable = Room(c)
 		c.Capacity = room.floor(l.Unit)
 	}
 
-	excess := after.minus(reachable)
-	c.Allowed, c.Delay = excess.isZero(), 0
-	if !c.Allowed {
-		c.Delay, _ = excess.ceil(speed)
+	backlog, speed := s.backlog(l, now)
+	after := backlog.plus(product(c.Cost, l.Unit))
+	if c.Allowed = !reachable.less(after); !c.Allowed {
+		c.Delay, _ = after.minus(reachable).ceil(speed)
 	} else if commit {
-		if l.Queue > 0 {
-			c.Delay, _ = after.minus(burst).ceil(l.Speed)
-		}
+		backlog = after
 		s.fill(after, l.Speed, now)
-		s.tag, backlog, c.Receipt = bucketTag(l), after, s.end
+		s.tag, c.Receipt = bucketTag(l), s.end
+		if l.Queue > 0 {
+			c.Delay, _ = after.minus(product(l.Size, l.Unit)).ceil(l.Speed)
+		}
 	}
-	c.Remaining, c.ResetAfter = room.minus(backlog).floor(l.Unit), 0
-	if !backlog.isZero() {
+	c.Remaining = room.minus(backlog).floor(l.Unit)
+	if s.Live(now) {
 		c.ResetAfter = s.end - now
 	}
 }
@@ -92,8 +92,8 @@ func settleBucket(c *backend.Check, s *State, now int64) {
 		return
 	}
 	// Behind a later waiter, returning a turn would give that waiter's turn to the next caller too.
-	followed := l.Queue > 0 && s.end != c.Receipt && !backlog.minus(product(l.Size, l.Unit)).isZero()
-	if followed || c.Receipt <= now || backlog.isZero() {
+	followed := l.Queue > 0 && s.end != c.Receipt && product(l.Size, l.Unit).less(backlog)
+	if followed || c.Receipt <= now || !s.Live(now) {
 		return
 	}
 	// What has drained already was given back by time.

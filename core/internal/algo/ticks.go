@@ -28,9 +28,14 @@ func (t Ticks) minus(u Ticks) Ticks {
 	return Ticks{hi, lo}
 }
 
-func (t Ticks) isZero() bool { return t.hi|t.lo == 0 }
+func (t Ticks) less(u Ticks) bool { return t.hi < u.hi || (t.hi == u.hi && t.lo < u.lo) }
 
-func (t Ticks) atMost(u Ticks) Ticks { return t.minus(t.minus(u)) }
+func (t Ticks) atMost(u Ticks) Ticks {
+	if u.less(t) {
+		return u
+	}
+	return t
+}
 
 // Split divides by d. A quotient too large to hold comes back as some very large number.
 func (t Ticks) Split(d int64) (quotient, remainder int64) {

@@ -27,9 +27,12 @@ func (s *Store) TakeOne(c *backend.Check) Lock {
 		return s.takeNew(c, id)
 	}
 	// The search overlaps the reading of the clock, which is half the work and so stays outside the lock.
+	if len(t.marks) >= largeTable {
+		t.prefetch(id)
+	}
 	i := t.guess(id)
 	at := s.clock.read(c.Limit.Grid != nil)
-	if i < 0 || !t.entries[i].tryLock(id) {
+	if i >= len(t.entries) || !t.entries[i].tryLock(id) {
 		if i = t.lock(id); i < 0 {
 			return s.takeNew(c, id)
 		}

@@ -94,13 +94,24 @@ func (t *table) home(id uint64) (group int, mark uint64) {
 	return int(uint64(uint32(id>>8)) * uint64(len(t.marks)) >> 32), id>>1&0x7f | 0x80
 }
 
-// guess returns the entry that most likely holds an id, without touching it, or -1.
+// guess returns the entry that most likely holds an id. With no match it is the one past the home group,
+// which may be past the table.
 func (t *table) guess(id uint64) int {
 	group, mark := t.home(id)
-	if match := matches(t.marks[group].Load(), mark); match != 0 {
-		return group*groupSize + bits.TrailingZeros64(match)/8
-	}
-	return -1
+	return group*groupSize + bits.TrailingZeros64(matches(t.marks[group].Load(), mark))>>3
+}
+
+// largeTable is the groups in a table from which the store as a whole no longer fits in a processor's cache.
+const largeTable = 64
+
+// prefetch reads each cache line of an id's home group, so that they arrive together with its marks.
+func (t *table) prefetch(id uint64) {
+	group, _ := t.home(id)
+	entries := (*[groupSize]entry)(t.entries[group*groupSize:])
+	entries[0].word.Load()
+	entries[2].word.Load()
+	entries[4].word.Load()
+	entries[6].word.Load()
 }
 
 // matches sets the high bit of each byte of marks that equals mark, and now and then of another.
