@@ -22,3 +22,19 @@ lint: $(LINT)
 $(LINT):
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 	mv bin/golangci-lint $@
+
+# About a quarter of an hour, with nothing else running. For one table: make bench TABLE=Middleware
+TABLE := .
+bench:
+	cd _bench && go test -run '^$$' -bench '$(TABLE)' -benchtime 1x -timeout 1h
+
+soak:
+	REQUIRE_PROGRAMS=1 go test ./internal/soak -v -count 1 -cycles 4
+
+fuzz:
+	go test ./core -run '^$$' -fuzz FuzzParse -fuzztime 30s
+	go test ./keyfuncs -run '^$$' -fuzz FuzzForwarding -fuzztime 30s
+	go test ./keyfuncs -run '^$$' -fuzz FuzzCombined -fuzztime 30s
+
+picture:
+	go test ./internal/projecttest -count 1 -run Picture -draw
