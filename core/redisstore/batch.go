@@ -37,6 +37,7 @@ type batch struct {
 	checks   int
 	deadline time.Time
 	done     chan struct{}
+	urgent   bool // guarded by the lane's lock
 	// overran is set before done is closed, if Redis has not answered. The calls are then still the sender's.
 	overran bool
 }

@@ -17,8 +17,8 @@ const (
 	probePause     = 400 * time.Millisecond
 )
 
-// record notes how a batch ended, under the lane's lock.
-func (l *lane) record(err error, b *batch) {
+// record notes how a call or its batch ended, under the lane's lock.
+func (l *lane) record(err error, c *call) {
 	s := l.store
 	if err == nil {
 		if l.failures = 0; l.outage.Load() != nil {
@@ -35,7 +35,7 @@ func (l *lane) record(err error, b *batch) {
 	if l.failures++; l.failures == failuresToStop {
 		cause := new(err)
 		l.outage.Store(cause)
-		l.probeLater(cause, s.probeName(b.calls[0].Items[0].Name))
+		l.probeLater(cause, s.probeName(c.Items[0].Name))
 		l.announce(slog.LevelWarn, "ratelimit: Redis is out of reach, and decisions are degraded", slog.Any("error", err))
 	}
 }

@@ -27,20 +27,34 @@ func (s *Store) fallBack(op backend.Op, checks []backend.Check, names []string, 
 		return nil
 	}
 
+	s.decideLocally(op, checks, names)
+	return nil
+}
+
+// decideLocally refuses the keys last seen exhausted, and counts the others in this process.
+func (s *Store) decideLocally(op backend.Op, checks []backend.Check, names []string) {
 	exhausted := make([]*backend.Result, len(checks))
 	for i := range checks {
-		if exhausted[i] = s.refusals.exhausted(&checks[i], names[i], s.now()); exhausted[i] != nil && enforcing(checks[i]) {
+		exhausted[i] = s.refusals.exhausted(&checks[i], names[i], s.now())
+		checks[i].Allowed = exhausted[i] == nil
+	}
+	local := slices.Clone(checks)
+	for i := range local {
+		switch c := &local[i]; {
+		case algo.Charged(checks, c):
+		case enforcing(*c):
 			op = backend.Peek
+		default:
+			c.Cost = 0
 		}
 	}
-	s.applyLocally(op, checks)
-	for i := range checks {
-		if c := &checks[i]; exhausted[i] != nil && (c.Allowed || c.Delay < exhausted[i].Delay) {
+	s.applyLocally(op, local)
+	for i, c := range local {
+		if exhausted[i] != nil && (c.Allowed || c.Delay < exhausted[i].Delay) {
 			c.Result = *exhausted[i]
 		}
-		checks[i].Degraded = true
+		checks[i].Result, checks[i].Degraded = c.Result, true
 	}
-	return nil
 }
 
 // passing returns the result of a check that was not counted anywhere.

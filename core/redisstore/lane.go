@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -15,9 +16,12 @@ const (
 	// A batch of earlyBatch checks is sent even while others are in flight, up to maxFlying. Redis then
 	// works on one while this process hands out the answers to another.
 	earlyBatch = maxBatch / 2
-	maxFlying  = 4
-	// linger is the longest that an idle sender waits for more work.
-	linger = 50 * time.Millisecond
+	maxFlying  = 12
+	// A lane in use is patrolled this many times in a timeout, and at least every longestPatrol.
+	patrols       = 10
+	longestPatrol = 50 * time.Millisecond
+
+	firstRetryPause = 2 * time.Millisecond
 )
 
 // A lane carries the calls for one node. Callers that arrive while a batch is in flight make up the next.
@@ -56,7 +60,27 @@ func (s *Store) lane(node string) *lane {
 }
 
 // do sends the call and waits for its answer. After an error, the call's items are not the caller's to read.
+//
+// It is the caller who tries again after a passing error, so that the rest of its batch does not wait.
 func (l *lane) do(c *call, try attempt) error {
+	for pause := firstRetryPause; ; pause *= 2 {
+		err := l.doOnce(c, try)
+		passing, ok := err.(notRun) //nolint:errorlint // never wrapped, and errors.As would allocate
+		if !ok {
+			return err
+		}
+		if time.Until(try.deadline) < 2*pause {
+			l.mu.Lock()
+			defer l.mu.Unlock()
+			l.record(passing.error, c)
+			return passing.error
+		}
+		time.Sleep(pause)
+		try.late = true
+	}
+}
+
+func (l *lane) doOnce(c *call, try attempt) error {
 	if cause := l.outage.Load(); cause != nil {
 		return *cause
 	}
@@ -94,10 +118,13 @@ func (l *lane) enqueue(c *call, deadline time.Time) *batch {
 
 // next moves the first waiting batch into flight and returns it, if it is due. It needs the lock.
 func (l *lane) next() *batch {
-	if len(l.waiting) == 0 || len(l.flying) == maxFlying || (len(l.flying) > 0 && len(l.waiting) == 1 && l.waiting[0].checks < earlyBatch) {
+	if len(l.waiting) == 0 || len(l.flying) == maxFlying {
 		return nil
 	}
 	b := l.waiting[0]
+	if len(l.flying) > 0 && len(l.waiting) == 1 && b.checks < earlyBatch && !b.urgent {
+		return nil
+	}
 	l.waiting, l.flying = slices.Delete(l.waiting, 0, 1), append(l.flying, b)
 	return b
 }
@@ -126,7 +153,9 @@ func (l *lane) carry(b *batch) {
 			return
 		}
 		l.flying = slices.Delete(l.flying, i, i+1)
-		l.record(err, b)
+		if _, passing := errors.AsType[notRun](err); !passing {
+			l.record(err, b.calls[0])
+		}
 		next := l.next()
 		if next == nil {
 			l.idle = append(l.idle, work)
@@ -145,7 +174,7 @@ func (l *lane) watch() {
 	if l.watched || len(l.waiting)+len(l.flying) == 0 {
 		return
 	}
-	pause := min(linger, l.store.timeout)
+	pause := min(longestPatrol, l.store.timeout/patrols)
 	for _, b := range slices.Concat(l.flying, l.waiting) {
 		pause = min(pause, time.Until(b.deadline))
 	}
@@ -153,14 +182,16 @@ func (l *lane) watch() {
 	time.AfterFunc(pause, l.patrol)
 }
 
-// patrol releases the callers of batches that have overrun, and ends the senders that are idle.
+// patrol releases the callers of batches that have overrun, and ends the senders that are idle. It sends
+// the batches that are waiting, or over a slow link they would spend their time behind the one in flight.
 func (l *lane) patrol() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	now := time.Now()
 	release := func(b *batch) bool {
+		b.urgent = true
 		if b.overran = !now.Before(b.deadline); b.overran {
-			l.record(errTimeout, b)
+			l.record(errTimeout, b.calls[0])
 			close(b.done)
 		}
 		return b.overran

@@ -25,16 +25,25 @@ type lease struct {
 }
 
 // before names the leases that a call asks for, and stops renewing those that it gives back.
-func (ls *leases) before(c *call) {
-	for i := range c.Items {
-		switch item := &c.Items[i]; {
-		case item.Limit.Algorithm != backend.Concurrency:
-		case c.Op == backend.Take:
-			item.Receipt = rand.Int64N(1 << 53)
-		case c.Op == backend.Settle:
+func (ls *leases) before(op backend.Op, checks []backend.Check) {
+	for i := range checks {
+		switch c := &checks[i]; {
+		case c.Limit.Algorithm != backend.Concurrency:
+		case op == backend.Take:
+			c.Receipt = rand.Int64N(1 << 53)
+		case op == backend.Settle:
 			ls.mu.Lock()
-			delete(ls.held, item.Receipt)
+			delete(ls.held, c.Receipt)
 			ls.mu.Unlock()
+		}
+	}
+}
+
+// dropLeases gives back the slots that a Take may have got before its answer was lost.
+func (s *Store) dropLeases(op backend.Op, checks []backend.Check, names []string) {
+	for i, c := range checks {
+		if op == backend.Take && c.Limit.Algorithm == backend.Concurrency {
+			s.post(lease{backend.Check{Limit: c.Limit, Cost: -c.Cost, Result: backend.Result{Receipt: c.Receipt}}, names[i]})
 		}
 	}
 }
@@ -74,9 +83,13 @@ func (s *Store) renew() {
 	ls.mu.Unlock()
 
 	for _, l := range held {
-		c := newCall(backend.Settle, []backend.Check{l.Check}, []string{l.name})
-		if lane := s.lane(s.placeOf(backend.Settle, &l.Check, l.name).node); lane.outage.Load() == nil {
-			lane.enqueue(c, time.Now().Add(s.timeout))
-		}
+		s.post(l)
+	}
+}
+
+// post renews a lease or, if its cost is negative, ends it. Nobody waits for the answer.
+func (s *Store) post(l lease) {
+	if lane := s.lane(s.placeOf(backend.Settle, &l.Check, l.name).node); lane.outage.Load() == nil {
+		lane.enqueue(newCall(backend.Settle, []backend.Check{l.Check}, []string{l.name}), time.Now().Add(s.timeout))
 	}
 }

@@ -254,3 +254,99 @@ func TestADegradedSlotIsReleasedLocally(t *testing.T) {
 		release()
 	}
 }
+
+func TestASlowLinkIsNotAnOutage(t *testing.T) {
+	const timeout = time.Second
+	proxy := redistest.Start(t).Proxy()
+	client := through(t, proxy)
+	together(12, func(int) { client.Do(t.Context(), "blpop", "nothing", "0.1") }) // opens the connections
+	lim := limiter(t, redisstore.New(client, redisstore.WithTimeout(timeout)), roomy)
+	allow(t, lim, "loads the script")
+	proxy.Delay.Store(int64(timeout * 55 / 100))
+	together(8, func(i int) {
+		time.Sleep(time.Duration(i) * 20 * time.Millisecond)
+		equal(t, "degraded", allow(t, lim, "k").Degraded, false)
+	})
+}
+
+func TestTheShortestTimeoutsCanSucceed(t *testing.T) {
+	lim := limiter(t, redisstore.New(redistest.Start(t).Client(), redisstore.WithTimeout(4*time.Millisecond), quiet), roomy)
+	eventually(t, "Redis decides", func() bool { return !allow(t, lim, "k").Degraded })
+}
+
+func TestExhaustedKeysStayRefusedHoweverTheyWereSeen(t *testing.T) {
+	client := redistest.Start(t).Client()
+	store := redisstore.New(client, quiet, patient)
+	lim := limiter(t, store, core.FixedWindow(10, time.Hour))
+	for key := range 50 {
+		together(10, func(int) { allow(t, lim, strconv.Itoa(key)) })
+	}
+	_, err := lim.AllowN(t.Context(), "0", 2)
+	must(t, err)
+
+	group, err := core.NewGroup([]string{"dry"}, core.WithStore(store, "api"))
+	must(t, err)
+	dry := core.Claim{Policy: core.All(core.FixedWindow(1, time.Hour), core.Concurrency(1)), Cost: 1, DryRun: true}
+	try := func() {
+		v, err := group.Admit(t.Context(), dry)
+		must(t, errors.Join(err, v.Ticket.Close(t.Context())))
+	}
+	try()
+
+	must(t, client.Close())
+	for key := range 50 {
+		equal(t, "admitted in the outage", burst(t, lim, strconv.Itoa(key), 1), 0)
+	}
+	try()
+	equal(t, "keys held locally", store.Stats().Keys, 0)
+}
+
+func TestAHungNodeLeavesTheOthersTheirSay(t *testing.T) {
+	servers := []*redistest.Server{redistest.Start(t), redistest.Start(t)}
+	proxy := servers[0].Proxy()
+	ring := redistest.Closing(t, redis.NewRing(&redis.RingOptions{Addrs: map[string]string{"a": proxy.Addr, "b": servers[1].Addr}}))
+	open := func() *core.Group {
+		store := redisstore.New(ring, quiet, redisstore.WithTimeout(time.Second))
+		group, err := core.NewGroup([]string{"a", "b"}, core.WithStore(store, "api"))
+		must(t, err)
+		return group
+	}
+	// claimOn uses up a quota that lies on that server.
+	claimOn := func(rule int) core.Claim {
+		for i := 0; ; i++ {
+			before, claim := servers[rule].Admin.DBSize(t.Context()).Val(), core.Claim{Rule: rule, Policy: core.FixedWindow(1, time.Hour), Key: strconv.Itoa(i), Cost: 1}
+			if _, _ = open().Admit(t.Context(), claim); servers[rule].Admin.DBSize(t.Context()).Val() > before {
+				return claim
+			}
+		}
+	}
+	onHung, onHealthy := claimOn(0), claimOn(1)
+	proxy.Hung.Store(true)
+	v, err := open().Admit(t.Context(), onHung, onHealthy)
+	must(t, err)
+	equal(t, "refused by the healthy node's rule", !v.Allowed && v.Rule == 1, true)
+}
+
+func TestASlotWhoseReplyWasLostComesBack(t *testing.T) {
+	proxy := redistest.Start(t).Proxy()
+	lim := limiter(t, redisstore.New(through(t, proxy), quiet, patient, redisstore.WithLease(time.Hour)), core.Concurrency(1))
+	for lost := range int64(2) {
+		proxy.LoseReplies.Store(lost)
+		release, d, err := lim.Acquire(t.Context(), "k")
+		must(t, err)
+		equal(t, "degraded", d.Degraded, lost == 1)
+		release()
+	}
+	eventually(t, "the slot is free on Redis", func() bool {
+		d, _ := lim.Peek(t.Context(), "k")
+		return d.Allowed && !d.Degraded
+	})
+}
+
+func TestAPassingErrorIsRetriedUnseen(t *testing.T) {
+	server := redistest.Start(t, "min-replicas-to-write 1")
+	lim := limiter(t, redisstore.New(server.Client(), patient), roomy)
+	time.AfterFunc(100*time.Millisecond, func() { server.Admin.ConfigSet(t.Context(), "min-replicas-to-write", "0") })
+	d := allow(t, lim, "k")
+	equal(t, "charged once, on Redis", !d.Degraded && d.Remaining == d.Limit-1, true)
+}

@@ -2,6 +2,7 @@ package redisstore
 
 import (
 	"hash/maphash"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -35,7 +36,7 @@ type refusal struct {
 	// The answer was given between these. It is trusted from the first and its waits are counted from
 	// the second, so that neither errs against the client.
 	sent, received time.Time
-	change         uint64
+	change, serial uint64
 	// foreseen tells that nothing was refused: an admitted check left nothing for the next.
 	foreseen bool
 }
@@ -43,7 +44,9 @@ type refusal struct {
 // changes counts the settlements and resets in this process, by a hash of the key's name. A refusal is
 // repeated only while its count stands, which covers one still in flight and one in another Store.
 var (
-	changes  [1024]atomic.Uint64
+	changes [1024]atomic.Uint64
+	// serials numbers refusals in the order that they are stored.
+	serials  atomic.Uint64
 	nameSeed = maphash.MakeSeed()
 )
 
@@ -51,11 +54,12 @@ func hashOf(name string) uint64 { return maphash.String(nameSeed, name) }
 
 func changesOf(hash uint64) *atomic.Uint64 { return &changes[hash%uint64(len(changes))] }
 
-// stamp notes the count of changes to each key, before a call is sent.
-func stamp(items []script.Item) {
+// stamp notes the count of changes to each key, before a call is sent. It returns the latest serial.
+func stamp(items []script.Item) (serial uint64) {
 	for i := range items {
 		items[i].Stamp = changesOf(hashOf(items[i].Name)).Load()
 	}
+	return serials.Load()
 }
 
 func (rs *refusals) get(name string) (r *refusal, change uint64) {
@@ -69,17 +73,26 @@ func (rs *refusals) get(name string) (r *refusal, change uint64) {
 	return shard.of[name], changesOf(hash).Load()
 }
 
-// put stores a refusal, or with nil removes one. A full shard drops one that is soon over.
-func (rs *refusals) put(name string, r *refusal) {
+// remove drops a refusal, unless it was stored after that serial.
+func (rs *refusals) remove(name string, serial uint64) {
 	shard := &rs[hashOf(name)%refusalShards]
-	if r == nil && !shard.used.Load() {
+	if !shard.used.Load() {
 		return
 	}
 	shard.Lock()
 	defer shard.Unlock()
-	if delete(shard.of, name); r == nil {
-		return
+	if r := shard.of[name]; r != nil && r.serial <= serial {
+		delete(shard.of, name)
 	}
+}
+
+// put stores a refusal. A full shard drops one that is soon over.
+func (rs *refusals) put(name string, r *refusal) {
+	shard := &rs[hashOf(name)%refusalShards]
+	shard.Lock()
+	defer shard.Unlock()
+	delete(shard.of, name)
+	r.serial = serials.Add(1)
 	if shard.of == nil {
 		shard.of = make(map[string]*refusal)
 		shard.used.Store(true)
@@ -112,9 +125,9 @@ func (r *refusal) result(now time.Time) backend.Result {
 	return result
 }
 
-// covers tells whether c is no easier to admit than the check that was refused.
+// covers tells whether c asks for more than was left, on terms no easier than the check that was refused.
 func (r *refusal) covers(c *backend.Check) bool {
-	return c.Cost >= r.Cost && (c.Limit == r.Limit || c.Limit.Equal(r.Limit)) &&
+	return c.Cost >= min(r.Cost, r.Remaining+1) && (c.Limit == r.Limit || c.Limit.Equal(r.Limit)) &&
 		(!c.MayQueue || (r.MayQueue && c.Patience <= r.Patience))
 }
 
@@ -158,15 +171,16 @@ func (rs *refusals) exhausted(c *backend.Check, name string, now time.Time) *bac
 	return new(r.result(now))
 }
 
-// note remembers what a Take showed to be exhausted, and forgets what it showed not to be.
-func (rs *refusals) note(items []script.Item, sent time.Time, now func() time.Time) {
+// note remembers what a Take showed to be exhausted, and forgets what it showed not to be. Callers
+// come here in no order, so an admission outranks only what was known before it was sent.
+func (rs *refusals) note(items []script.Item, serial uint64, sent time.Time, now func() time.Time) {
 	for i := range items {
 		item := &items[i]
 		if item.Limit.Algorithm == backend.Concurrency || (item.Allowed && item.Cost == 0) {
 			continue
 		}
 		if item.Allowed && item.UntilNext == 0 {
-			rs.put(item.Name, nil)
+			rs.remove(item.Name, serial)
 			continue
 		}
 		r := &refusal{Check: item.Check, sent: sent, received: now(), change: item.Stamp, foreseen: item.Allowed}
@@ -181,7 +195,7 @@ func (rs *refusals) note(items []script.Item, sent time.Time, now func() time.Ti
 func (rs *refusals) forget(op backend.Op, checks []backend.Check, names []string) {
 	for i, name := range names {
 		if changesOf(hashOf(name)).Add(1); op == backend.Reset || checks[i].Cost < 0 {
-			rs.put(name, nil)
+			rs.remove(name, math.MaxUint64)
 		}
 	}
 }

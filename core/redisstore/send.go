@@ -12,11 +12,11 @@ import (
 	"github.com/ratelimit/ratelimit/core/redisstore/internal/script"
 )
 
-const (
-	firstRetryPause = 2 * time.Millisecond
-	// promptRetries is how many rounds may follow at once, to load a script or correct the time.
-	promptRetries = 3
-)
+// maxRounds bounds the round trips of one batch: it may need a script loaded, and the time corrected.
+const maxRounds = 4
+
+// notRun is the error of a call that changed nothing, and may pass if it is tried again.
+type notRun struct{ error }
 
 // A sender is the state of one sending goroutine.
 type sender struct{ encoder script.Encoder }
@@ -36,29 +36,31 @@ type onceOnly struct{ *redis.IntSliceCmd }
 
 func (onceOnly) NoRetry() bool { return true }
 
-// send answers each of the batch's calls, and returns an error if Redis failed any of them.
-func (s *sender) send(l *lane, b *batch) (failure error) {
+// send answers each of the batch's calls. It returns an error if Redis failed any of them or ran none.
+func (s *sender) send(l *lane, b *batch) error {
 	t := &l.store.topology
 	t.loadMap(b, b.calls[0].Items[0].Name)
 	bySlot := t.bySlot.Load()
 	runs := group(b.calls, bySlot || (t.ring != nil && l.node == ""))
-	pause := firstRetryPause
-	for round := 0; ; round++ {
-		s.execute(b, l, runs)
-		inTime, prompt := time.Until(b.deadline) > 2*pause, round < promptRetries
 
+	var failure, passing error
+	answered := false
+	for round := 1; len(runs) > 0; round++ {
+		s.execute(b, l, runs)
 		runs = slices.DeleteFunc(runs, func(r *run) bool {
 			err := r.read(l)
+			curable := r.uncached || errors.Is(err, script.ErrWrongTime)
 			switch {
 			case err == nil:
+				answered = true
 			case redis.HasErrorPrefix(err, "CROSSSLOT") && !bySlot:
 				t.bySlot.Store(true)
-				err = errCrossSlot
-			case inTime && (r.uncached || errors.Is(err, script.ErrWrongTime)):
+				answered, err = true, errCrossSlot
+			case curable && round < maxRounds && b.Err() == nil:
 				return false
-			case inTime && surelyNotRun(err):
-				prompt = false
-				return false
+			case curable || surelyNotRun(err):
+				err = notRun{err}
+				passing = err
 			default:
 				failure = err
 			}
@@ -67,14 +69,11 @@ func (s *sender) send(l *lane, b *batch) (failure error) {
 			}
 			return true
 		})
-		if len(runs) == 0 {
-			return failure
-		}
-		if !prompt {
-			time.Sleep(pause)
-			pause *= 2
-		}
 	}
+	if failure == nil && !answered {
+		return passing
+	}
+	return failure
 }
 
 func group(calls []*call, byTag bool) (runs []*run) {

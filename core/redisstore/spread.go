@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/ratelimit/ratelimit/core/backend"
 	"github.com/ratelimit/ratelimit/core/internal/algo"
@@ -47,16 +48,40 @@ func (s *Store) share(op backend.Op, checks []backend.Check, names []string) (sh
 	return shares
 }
 
-// spread does op on checks that no one script can reach, a place at a time. A Take charges each place
-// until one refuses, only asks the rest, and then refunds what it charged.
+// spread does op on checks that no one script can reach.
 func (s *Store) spread(op backend.Op, checks []backend.Check, names []string, try attempt) error {
-	try.late = true
+	if op != backend.Take || !slices.ContainsFunc(checks, func(c backend.Check) bool { return c.MayBan && c.Limit.Ban > 0 && enforcing(c) }) {
+		return s.inTurn(op, checks, names, try)
+	}
+	// A charge that is about to be refunded must not get a client banned. So bans start only from
+	// asking first, and the client who is refused then charges nothing.
+	rehearsal := try
+	rehearsal.deadline = try.deadline.Add(-s.timeout / 2)
+	if err := s.inTurn(backend.Peek, checks, names, rehearsal); err != nil || slices.ContainsFunc(checks, refusing) {
+		return err
+	}
+	harmless := slices.Clone(checks)
+	for i := range harmless {
+		harmless[i].MayBan = false
+	}
+	err := s.inTurn(op, harmless, names, try)
+	for i := range checks {
+		checks[i].Result = harmless[i].Result
+	}
+	return err
+}
+
+// inTurn does op a place at a time. A Take charges each place until one refuses, only asks the rest, and
+// then refunds what it charged.
+func (s *Store) inTurn(op backend.Op, checks []backend.Check, names []string, try attempt) error {
 	var refunds []backend.Check
 	var refundNames []string
 	var errs error
-	asking := op
-	for _, sh := range s.share(op, checks, names) {
-		err := s.perform(asking, sh.checks, sh.names, sh.at, try)
+	asking, shares := op, s.share(op, checks, names)
+	for n, sh := range shares {
+		// A node that hangs must leave the later ones some of the time.
+		reserved := time.Until(try.deadline) / 4 * time.Duration(len(shares)-1-n) / time.Duration(len(shares))
+		err := s.perform(asking, sh.checks, sh.names, sh.at, attempt{try.began, try.deadline.Add(-reserved), true})
 		errs = errors.Join(errs, err)
 		for i, c := range sh.checks {
 			checks[sh.indexes[i]].Result = c.Result
@@ -70,7 +95,7 @@ func (s *Store) spread(op backend.Op, checks []backend.Check, names []string, tr
 		}
 	}
 	if asking != op && len(refunds) > 0 {
-		_ = s.spread(backend.Settle, refunds, refundNames, try) // a lost refund errs towards refusing
+		_ = s.inTurn(backend.Settle, refunds, refundNames, try) // a lost refund errs towards refusing
 		s.refusals.forget(backend.Settle, refunds, refundNames)
 	}
 	return errs

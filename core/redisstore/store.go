@@ -91,13 +91,14 @@ func (s *Store) perform(op backend.Op, checks []backend.Check, names []string, a
 		s.applyLocally(op, checks)
 		return nil
 	}
+	s.leases.before(op, checks)
 	c := newCall(op, checks, names)
-	s.leases.before(c)
-	stamp(c.Items)
+	serial := stamp(c.Items)
 	err := s.lane(at.node).do(c, try)
 	if s.outgrownBy(err) {
 		return s.spread(op, checks, names, try)
 	} else if err != nil {
+		s.dropLeases(op, checks, names)
 		return s.fallBack(op, checks, names, err)
 	}
 	if op == backend.Take || op == backend.Peek {
@@ -106,7 +107,7 @@ func (s *Store) perform(op backend.Op, checks []backend.Check, names []string, a
 		}
 	}
 	if op == backend.Take {
-		s.refusals.note(c.Items, try.began, s.now)
+		s.refusals.note(c.Items, serial, try.began, s.now)
 		s.keepLeases(checks, names)
 	}
 	return nil

@@ -171,3 +171,42 @@ func TestAFullRedisIsNotWrittenTo(t *testing.T) {
 	}
 	equal(t, "keys", server.Admin.DBSize(t.Context()).Val(), 0)
 }
+
+func TestAChargeAboutToBeRefundedBansNobody(t *testing.T) {
+	store := redisstore.New(redistest.StartCluster(t, false).Client(), patient)
+	group, err := core.NewGroup([]string{"ip", "account"}, core.WithStore(store, "api"))
+	must(t, err)
+	ip := core.Claim{Policy: core.FixedWindow(5, time.Minute).Ban(time.Hour), Key: "ip", Cost: 1}
+	account := core.Claim{Rule: 1, Policy: core.FixedWindow(1, time.Hour), Key: "account", Cost: 1}
+	_, _ = group.Admit(t.Context(), account)
+	together(20, func(int) { _, _ = group.Admit(t.Context(), ip, account) })
+
+	account.Policy = roomy
+	for i := range 6 {
+		v, err := group.Admit(t.Context(), ip, account)
+		must(t, err)
+		equal(t, "admitted and banned", [2]bool{v.Allowed, v.Banned}, [2]bool{i < 5, i == 5})
+	}
+}
+
+func TestACrowdsRefundsMintNothing(t *testing.T) {
+	proxy := redistest.Start(t).Proxy()
+	proxy.Delay.Store(int64(20 * time.Millisecond))
+	now := time.Unix(1_800_000_000, 0)
+	store := redisstore.New(through(t, proxy), patient, redisstore.WithClock(func() time.Time { return now }))
+	p, tickets := core.TokenBucket(10, 10*time.Second), make([]*core.Ticket, 10)
+	group, err := core.NewGroup([]string{core.DefaultRule}, core.WithStore(store, "api"))
+	must(t, err)
+	together(len(tickets), func(i int) {
+		v, _ := group.Admit(t.Context(), core.Claim{Policy: p, Key: "k", Cost: 1, Adjustable: true})
+		tickets[i] = v.Ticket
+	})
+	proxy.Delay.Store(0)
+	now = now.Add(5 * time.Second)
+	admitted := burst(t, limiter(t, store, p), "k", 10)
+	for _, ticket := range tickets {
+		must(t, ticket.SetCost(0, 0))
+		must(t, ticket.Close(t.Context()))
+	}
+	equal(t, "admitted at one moment", admitted+burst(t, limiter(t, store, p), "k", 10), 10)
+}

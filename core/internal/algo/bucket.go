@@ -38,6 +38,9 @@ func Room(c *backend.Check) (room, reachable Ticks) {
 	return room, reachable
 }
 
+// DrainTime returns the whole microseconds that a bucket takes over that many units.
+func DrainTime(l *backend.Limit, units int64) int64 { return product(units, l.Unit).floor(l.Speed) }
+
 // backlog returns what the bucket holds, and the speed of the limit that last admitted.
 func (s *State) backlog(l *backend.Limit, now int64) (Ticks, int64) {
 	if !s.Live(now) {

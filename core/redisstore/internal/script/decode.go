@@ -57,7 +57,12 @@ func (c *Call) decodeCrowd(now int64, reply []int64) {
 			continue
 		}
 		if item.decode(now, reply[1:]); toAdmit > 1 {
-			item.Remaining, item.UntilNext = item.Remaining+(toAdmit-1)*item.Cost, 0
+			later := (toAdmit - 1) * item.Cost
+			item.Remaining, item.UntilNext = item.Remaining+later, 0
+			if item.Limit.Algorithm == backend.Bucket { // this one's units drain before theirs
+				sooner := algo.DrainTime(item.Limit, later)
+				item.ResetAfter, item.Receipt = item.ResetAfter-sooner, item.Receipt-sooner
+			}
 		}
 	}
 }
