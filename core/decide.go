@@ -104,7 +104,7 @@ func (g *Group) decide(ctx context.Context, claims []Claim, mode waitMode, v *Ve
 		g.report(claims, checks, took, err)
 	}
 	if err != nil {
-		if v.Rule = -1; slices.ContainsFunc(claims, func(c Claim) bool { return !c.DryRun }) {
+		if v.Rule = -1; slices.ContainsFunc(checks, func(c backend.Check) bool { return c.Trial == 0 }) {
 			return err
 		}
 		checks = nil // a dry run stops no request, even by failing

@@ -35,7 +35,7 @@ type Event struct {
 	DryRun bool
 	// Degraded tells that a shared store was out of reach, and that this process decided alone.
 	Degraded bool
-	// Waited is how long the request was held, or in a dry run how long it would have been queued.
+	// Waited is how long the request was held, or in a dry run how long it would have been.
 	Waited time.Duration
 	// Err is the cause of an outcome that came with an error.
 	Err error
@@ -106,11 +106,16 @@ func (g *Group) eventOf(claim *Claim, checks []backend.Check) Event {
 		switch e.Degraded = e.Degraded || c.Degraded; {
 		case c.Banned:
 			e.Outcome = Banned
-		case c.Allowed:
+		case c.Allowed, claim.DryRun && wouldRetry(c):
 			e.Waited = max(e.Waited, duration(c.Delay))
 		case e.Outcome == Admitted:
 			e.Outcome = Refused
 		}
 	}
 	return e
+}
+
+// wouldRetry tells whether a refusal would only have been a wait.
+func wouldRetry(c *backend.Check) bool {
+	return !c.MayQueue && c.Delay <= c.Patience && c.Limit.Algorithm != backend.Concurrency
 }

@@ -101,6 +101,7 @@ func TestAFloodStaysWithinTheBudgetAndFreesNoExhaustedKey(t *testing.T) {
 		{core.TokenBucket(5, 24*time.Hour), 64 << 20, 100_000, 10_000_000},
 		{core.FixedWindow(5, time.Hour), 1 << 20, 10_000, 200_000},
 		{core.SlidingWindow(5, time.Hour), 64 << 10, 500, 50_000},
+		{core.FixedWindow(5, time.Hour), 64 << 10, 1300, 2000}, // nearly all that it holds
 		{core.SlidingLog(5, time.Hour), 16 << 10, 50, 10_000},
 	} {
 		if race.Enabled && c.flood > 1e6 {

@@ -62,18 +62,18 @@ const (
 var (
 	unlimitedText = pattern(`[; ]*(?:unlimited|no` + gap + `limits?)[; ]*$`)
 	noAccessText  = pattern(`[; ]*no` + gap + `access[; ]*$`)
-	clauseEnd     = pattern(`;`)
-	filler        = pattern(`[ ,:()+&]|(?:and|with)\b`)
+	phraseEnd     = pattern(`[,+&]|and\b`)
+	filler        = pattern(`[ :()]|with\b`)
 	algorithmName = pattern(`(fixed(?:` + gap + `window)?|sliding(?:` + gap + `window)?` + gap + `log|sliding(?:` + gap + `window)?|` +
 		`token` + gap + `bucket|leaky(?:` + gap + `bucket)?|calendar|concurren(?:cy|t))\b[ :=(]*`)
 	rateText = pattern(`(` + countExpr + `) ?(?:(?:` + requests + ` ?)?(?:/|-|(?:per|every|each|in|an?) ) ?(` + periodExpr + `)|` +
 		`[rq]p([smhd])\b|(` + requests + `\b)?)`)
-	countSetting    = pattern(`(slices|burst|queue)` + assigns + `(` + countExpr + `)`)
+	countSetting    = pattern(`(slices|burst|queue)` + assigns + `(` + strings.Replace(countExpr, " ", "", 1) + `)`) // "burst=50 100/s" is two numbers
 	durationSetting = pattern(`(warm` + gap + `up|max` + gap + `wait|ban)` + assigns + `(` + durationExpr + `|[\d.]+)`)
 	zoneSetting     = pattern(`(aligned|(?:time` + gap + `)?zone|tz)\b(?: ?[=:] ?([\w/+:-]+)| ([a-z]+/[\w/+-]+|(?:utc|gmt)[\d+:-]*|local))?`)
 )
 
-var nameGaps = strings.NewReplacer("-", "", "_", "", " ", "")
+var settingNames = strings.NewReplacer("-", "", "_", "", " ", "", "aligned", "zone", "tz", "zone", "time", "")
 
 // A clause is the text of one algorithm: its name, its rate and its settings, in any order.
 type clause struct {
@@ -91,15 +91,18 @@ func parse(text string) (Policy, error) {
 	case noAccessText.MatchString(text):
 		return NoAccess(), nil
 	}
-	clauses, err := split(text)
-	if err != nil {
-		return Policy{}, err
+	var clauses []clause
+	for sentence := range strings.SplitSeq(text, ";") {
+		phrases, err := split(sentence)
+		if err == nil {
+			clauses, err = gather(clauses, phrases)
+		}
+		if err != nil {
+			return Policy{}, err
+		}
 	}
 	var policies []Policy
 	for _, c := range clauses {
-		if c.count == "" && c.algorithm == "" && c.settings == nil {
-			continue
-		}
 		p, err := c.policy()
 		if err != nil {
 			return Policy{}, err
@@ -113,15 +116,8 @@ func parse(text string) (Policy, error) {
 	return all, all.Err()
 }
 
-func split(text string) ([]*clause, error) {
-	c := new(clause)
-	clauses := []*clause{c}
-	beginIf := func(full bool) {
-		if full {
-			c = new(clause)
-			clauses = append(clauses, c)
-		}
-	}
+// split reads the phrases of a sentence: the parts between its commas.
+func split(text string) (phrases []clause, err error) {
 	var match []string
 	next := func(re *regexp.Regexp) bool {
 		if match = re.FindStringSubmatch(text); match != nil {
@@ -129,24 +125,58 @@ func split(text string) ([]*clause, error) {
 		}
 		return match != nil
 	}
-	for ended := false; text != ""; {
-		switch {
+	for phrases = make([]clause, 1); text != "" && err == nil; {
+		switch c := &phrases[len(phrases)-1]; {
 		case next(filler):
-		case next(clauseEnd):
-			ended = true
+		case next(phraseEnd):
+			phrases = append(phrases, clause{})
 		case next(countSetting), next(durationSetting), next(zoneSetting):
-			c.settings = append(c.settings, setting{nameGaps.Replace(strings.ToLower(match[1])), cmp.Or(match[2:]...)})
+			err = c.add(clause{settings: []setting{{settingNames.Replace(strings.ToLower(match[1])), cmp.Or(match[2:]...)}}})
 		case next(algorithmName):
-			beginIf(c.algorithm != "" || (c.count != "" && (ended || rateText.MatchString(text))))
-			c.algorithm, ended = algorithmNamed(match[1]), false
+			err = c.add(clause{algorithm: algorithmNamed(match[1])})
 		case next(rateText):
-			beginIf(c.count != "")
-			c.count, c.period, ended = match[1], cmp.Or(match[2], match[3]), false
+			err = c.add(clause{count: match[1], period: cmp.Or(match[2], match[3])})
 		default:
-			return nil, fmt.Errorf(`%q is not a rate, an algorithm or a setting; write it like "100/minute" or "token-bucket 10/s burst=50"`, text)
+			err = fmt.Errorf(`%q is not a rate, an algorithm or a setting; write it like "100/minute" or "token-bucket 10/s burst=50"`, text)
+		}
+	}
+	return phrases, err
+}
+
+// gather adds a sentence's phrases to the clauses. A phrase with no rate belongs to the rate before it,
+// or else to the first; a sentence of settings alone goes on from the last.
+func gather(clauses, phrases []clause) ([]clause, error) {
+	begins := slices.ContainsFunc(phrases, func(c clause) bool { return c.count != "" || c.algorithm != "" })
+	for _, phrase := range phrases {
+		if phrase.count == "" && phrase.algorithm == "" && phrase.settings == nil {
+			continue
+		}
+		if begins || clauses == nil || (phrase.count != "" && clauses[len(clauses)-1].count != "") {
+			clauses, begins = append(clauses, clause{}), false
+		}
+		if err := clauses[len(clauses)-1].add(phrase); err != nil {
+			return nil, err
 		}
 	}
 	return clauses, nil
+}
+
+func (c *clause) add(more clause) error {
+	if (c.count != "" && more.count != "") || (c.algorithm != "" && more.algorithm != "") {
+		return errors.New("two rates or algorithms run together; put a semicolon between policies")
+	}
+	c.algorithm, c.count, c.period = cmp.Or(c.algorithm, more.algorithm), c.count+more.count, c.period+more.period
+	for _, s := range more.settings {
+		switch i := slices.IndexFunc(c.settings, func(earlier setting) bool { return earlier.name == s.name }); {
+		case i < 0:
+			c.settings = append(c.settings, s)
+		case c.settings[i].value == "" || s.value == "": // "aligned", and its zone apart
+			c.settings[i].value += s.value
+		default:
+			return fmt.Errorf("%s is given twice", s.name)
+		}
+	}
+	return nil
 }
 
 func algorithmNamed(name string) algorithm {
@@ -167,10 +197,7 @@ func (c *clause) policy() (Policy, error) {
 	if err != nil {
 		return p, err
 	}
-	for i, s := range c.settings {
-		if slices.ContainsFunc(c.settings[:i], func(earlier setting) bool { return earlier.name == s.name }) {
-			return p, fmt.Errorf("%s is given twice", s.name)
-		}
+	for _, s := range c.settings {
 		if p, err = s.apply(p, c.algorithm); err != nil {
 			return p, fmt.Errorf("%s: %w", s.name, err)
 		}
@@ -214,9 +241,8 @@ func (s setting) apply(p Policy, a algorithm) (Policy, error) {
 		return applyParsed(p.MaxWait, parseDuration, s.value)
 	case "ban":
 		return applyParsed(p.Ban, parseDuration, s.value)
-	case "aligned":
-		s.value = cmp.Or(s.value, "UTC")
 	}
+	s.value = cmp.Or(s.value, "UTC")
 	if a == calendar {
 		return applyParsed(func(zone *time.Location) Policy { return p.edit(func(s *spec) { s.zone = zone }) }, parseZone, s.value)
 	}

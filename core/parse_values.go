@@ -16,7 +16,7 @@ import (
 const (
 	countExpr    = `-?\d+(?:[,_' ]\d{3}\b|_\d{3}|\.\d+|,\d\d?\b)*(?:e\d+|[km]\b)?`
 	amountExpr   = `-?\d*[.,]?\d+`
-	durationExpr = amountExpr + ` ?[a-zµμ]+(?:` + amountExpr + `[a-zµμ]+| \d+ ?(?:minutes?|mins?|m|seconds?|secs?|s)\b)*`
+	durationExpr = amountExpr + ` ?[a-zµμ]+(?:\d*\.?\d+[a-zµμ]+| \d+ ?(?:minutes?|mins?|m|seconds?|secs?|s)\b)*`
 	periodExpr   = durationExpr + `|[a-z]+\.?|[\d.]+`
 )
 

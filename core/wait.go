@@ -43,10 +43,11 @@ func (g *Group) await(ctx context.Context, checks []backend.Check, took *tally) 
 		if since.IsZero() {
 			since = time.Now()
 		}
-		if wanted != nil && !place.awaits(g, wanted) {
-			// Try again once in line: a slot freed before that woke nobody.
+		if wanted == nil || !place.awaits(g, wanted) {
 			place.leave()
-			place, pause = g.join(wanted), 0
+			if place = nil; wanted != nil { // try again once in line: a slot freed before that woke nobody
+				place, pause = g.join(wanted), 0
+			}
 		}
 		err := sleep(ctx, pause, place.woken())
 		spent := time.Since(since) - took.waited

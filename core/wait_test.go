@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/ratelimit/ratelimit/core"
+	"github.com/ratelimit/ratelimit/core/backend"
 )
 
 const ms = time.Millisecond
@@ -127,6 +128,45 @@ func TestAFreedSlotWakesAWaiterAtOnce(t *testing.T) {
 	})
 }
 
+func TestAWaiterHeldByAnotherRuleYieldsItsPlace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		group, _ := core.NewGroup([]string{"slots", "rate"})
+		slot := core.Claim{Policy: core.Concurrency(1).MaxWait(time.Minute), Cost: 1}
+		rate := core.Claim{Rule: 1, Policy: core.FixedWindow(1, time.Second).MaxWait(time.Minute), Cost: 1}
+		admit := func(claims ...core.Claim) *core.Ticket {
+			v, _ := group.Admit(t.Context(), claims...)
+			return v.Ticket
+		}
+		start, holder := time.Now(), admit(slot)
+		var first sync.WaitGroup
+		first.Go(func() { _ = admit(slot, rate).Close(t.Context()) })
+		synctest.Wait()
+		admit(rate)
+		time.AfterFunc(7*ms, func() { _ = holder.Close(t.Context()) })
+		if _ = admit(slot).Close(t.Context()); time.Since(start) != 7*ms {
+			t.Errorf("the second waiter got the slot after %v", time.Since(start))
+		}
+		first.Wait()
+	})
+}
+
+type brokenStore struct{ core.Store }
+
+func (brokenStore) Apply(context.Context, backend.Op, []backend.Check) error {
+	return errors.New("broken")
+}
+
+func TestADryRunsFailureStopsNobody(t *testing.T) {
+	group, _ := core.NewGroup([]string{"plan", "dry"}, core.WithStore(brokenStore{}, "x"))
+	once := core.FixedWindow(1, time.Hour)
+	for _, plan := range []core.Policy{core.Unlimited(), once} {
+		v, err := group.Admit(t.Context(), core.Claim{Policy: plan, Cost: 1}, core.Claim{Rule: 1, Policy: once, Cost: 1, DryRun: true})
+		if limited := plan.String() != "unlimited"; v.Allowed == limited || errors.Is(err, core.ErrUnavailable) != limited {
+			t.Errorf("%v: got %+v, %v", plan, v, err)
+		}
+	}
+}
+
 func TestAWaitForASlotEndsAtMaxWait(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		lim := limiter(t, core.Concurrency(1).MaxWait(250*ms))
@@ -189,6 +229,9 @@ func TestTheObserverSeesEachOutcome(t *testing.T) {
 		expect(ended, []core.Claim{leaky}, core.Event{Rule: "a", Outcome: core.Cancelled})
 		expect(ctx, []core.Claim{banning}, core.Event{Rule: "a", Outcome: core.Admitted})
 		expect(ctx, []core.Claim{banning, {Rule: 1, Policy: core.Unlimited()}}, core.Event{Rule: "a", Outcome: core.Banned})
+		dry.Policy = core.FixedWindow(1, time.Second).MaxWait(time.Minute)
+		expect(ctx, []core.Claim{dry}, core.Event{Rule: "b", Outcome: core.Admitted, DryRun: true})
+		expect(ctx, []core.Claim{dry}, core.Event{Rule: "b", Outcome: core.Admitted, DryRun: true, Waited: time.Second})
 		expect(ctx, []core.Claim{on(core.NoAccess(), 0)}, core.Event{Rule: "a", Outcome: core.Denied})
 		expect(ctx, []core.Claim{on(banning.Policy, 2)}, core.Event{Rule: "a", Outcome: core.Refused})
 		expect(ctx, []core.Claim{on(core.Policy{}, 1)}, core.Event{Rule: "a", Outcome: core.Failed})

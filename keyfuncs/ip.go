@@ -50,7 +50,7 @@ type IPOption func(*ipKey)
 // The header is read from the right, across all its lines, and the first address that is not a proxy's
 // is the client. If all are, the leftmost is. If an entry on the way does not parse, the peer is.
 func TrustProxies(networks ...string) IPOption {
-	return func(k *ipKey) { k.proxies = append(k.proxies, networks...) }
+	return func(k *ipKey) { k.proxies, k.vetsPeer = append(k.proxies, networks...), true }
 }
 
 // TrustHops takes the n-th address from the right of the forwarding header as the client, for proxies
@@ -82,6 +82,7 @@ func IPv6Prefix(bits int) IPOption {
 
 type ipKey struct {
 	proxies  []string
+	vetsPeer bool
 	hops     int
 	header   string
 	ipv6Bits int
@@ -154,7 +155,7 @@ func (k *ipKey) client(r *http.Request) (client address, certain bool) {
 
 func (k *ipKey) believes(r *http.Request, peer address) bool {
 	onUnixSocket := r.RemoteAddr == "" || r.RemoteAddr[0] == '@' || r.RemoteAddr[0] == '/'
-	return k.trusted.IsEmpty() || k.trusted.Contains(peer.Addr) || (k.trusted.Unix && onUnixSocket)
+	return !k.vetsPeer || k.trusted.Contains(peer.Addr) || (k.trusted.Unix && onUnixSocket)
 }
 
 func forwarded(r *http.Request) bool {

@@ -2,6 +2,7 @@ package keyfuncs
 
 import (
 	"net/http"
+	"strings"
 
 	"github.com/ratelimit/ratelimit/internal/request"
 )
@@ -25,7 +26,7 @@ func routeOf(r *http.Request, f request.Framework) (string, error) {
 	switch {
 	case f != nil:
 		return f.Route(r)
-	case r.Pattern == "":
+	case r.Pattern == "" || strings.HasSuffix(r.Pattern, "/*"): // chi's, which may be only a subrouter's prefix
 		return "", request.ErrNoRouter
 	}
 	return request.PathPattern(r.Pattern), nil

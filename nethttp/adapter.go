@@ -62,14 +62,20 @@ func (g *Guard) Admit(w http.ResponseWriter, r *http.Request, f Framework) (*Vis
 
 // admit takes the request twice: as the handler will get it, and as the user's functions do.
 func (g *Guard) admit(w http.ResponseWriter, r, lent *http.Request, f request.Framework) (*Visit, bool) {
+	// Routers differ on whether they match the decoded path or the raw one. A rule applies if it does
+	// under either reading, and an exemption only if it does under both.
+	raw := lent
+	if lent.URL != nil && lent.URL.RawPath != "" && g.needs&request.Context != 0 {
+		raw = undecoded(lent)
+	}
 	for _, skip := range g.skips {
-		if skip(lent) {
+		if skip(lent) && (raw == lent || skip(raw)) {
 			return g.visit(r, nil, nil), true
 		}
 	}
 	claims := make([]core.Claim, 0, 4)
 	for i, rule := range g.rules {
-		if rule.When != nil && !rule.When(lent) {
+		if rule.When != nil && !rule.When(lent) && (raw == lent || !rule.When(raw)) {
 			continue
 		}
 		claims = append(claims, core.Claim{Rule: i})
@@ -77,11 +83,15 @@ func (g *Guard) admit(w http.ResponseWriter, r, lent *http.Request, f request.Fr
 			g.logError("a dry run could not read a request", i, err)
 			claims = claims[:len(claims)-1]
 		} else if err != nil {
+			request.ShareForm(r, lent)
 			g.fail(w, lent, i, err)
 			return nil, false
 		}
 	}
 
+	if lent != r { // a response in the framework's terms reads the original
+		request.ShareForm(r, lent)
+	}
 	v, err := g.group.Admit(r.Context(), claims...)
 	switch {
 	case err != nil:
@@ -95,4 +105,11 @@ func (g *Guard) admit(w http.ResponseWriter, r, lent *http.Request, f request.Fr
 		return g.visit(r, claims, &v), true
 	}
 	return nil, false
+}
+
+func undecoded(r *http.Request) *http.Request {
+	raw := *r
+	raw.URL = new(*r.URL)
+	raw.URL.Path, raw.Body = r.URL.RawPath, http.NoBody // the body is the first reading's
+	return &raw
 }

@@ -143,3 +143,15 @@ func TestTheWriterIsWrappedOnlyToCountByOutcome(t *testing.T) {
 		t.Error("the handler did not get the server's own writer")
 	}
 }
+
+func TestARefusalKeepsItsStatusHoweverItIsWritten(t *testing.T) {
+	for name, write := range map[string]func(http.ResponseWriter){
+		"Write": func(w http.ResponseWriter) { fmt.Fprint(w, "slow down") },
+		"Flush": func(w http.ResponseWriter) { _ = http.NewResponseController(w).Flush() },
+	} {
+		respond := nethttp.OnRefused(func(w http.ResponseWriter, _ *http.Request, _ nethttp.Refusal) { write(w) })
+		if got := statuses(nethttp.Limit(once, keyfuncs.IP(), respond)(ok), http.MethodGet, "/", "/"); got != "[200 429]" {
+			t.Errorf("%s: got %s", name, got)
+		}
+	}
+}

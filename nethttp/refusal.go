@@ -88,6 +88,12 @@ func respondWith(custom func(http.ResponseWriter, *http.Request, Refusal), w htt
 		Write: func(write httpsnoop.WriteFunc) httpsnoop.WriteFunc {
 			return func(body []byte) (int, error) { begin(refusal.Status); return write(body) }
 		},
+		Flush: func(flush httpsnoop.FlushFunc) httpsnoop.FlushFunc {
+			return func() { begin(refusal.Status); flush() }
+		},
+		FlushError: func(flush httpsnoop.FlushErrorFunc) httpsnoop.FlushErrorFunc {
+			return func() error { begin(refusal.Status); return flush() }
+		},
 		ReadFrom: func(read httpsnoop.ReadFromFunc) httpsnoop.ReadFromFunc {
 			return func(body io.Reader) (int64, error) { begin(refusal.Status); return read(body) }
 		},

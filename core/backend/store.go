@@ -45,7 +45,7 @@ type Check struct {
 	// Cost is the units asked for. Except in Settle it lies between 0 and what a rested key can take.
 	Cost int64
 	// Patience is how much longer the caller would wait. A turn in the queue that lies beyond it is
-	// refused, and a refusal that outlasts it is final.
+	// refused. A refusal is final if it outlasts Patience, or if the check may queue.
 	Patience int64
 	// Trial is 0 for an enforcing check. Other checks refuse only those that have the same number.
 	Trial int32

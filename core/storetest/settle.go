@@ -134,6 +134,18 @@ func bans(r *rig) {
 	r.advance(time.Hour - tick)
 	s.time("puts off nothing", s.allow(1).RetryAfter, tick)
 
+	s = r.subject(core.TokenBucket(60, time.Hour).Ban(5 * time.Minute))
+	s.allow(60)
+	s.allow(60)
+	r.advance(6 * time.Minute)
+	s.is("a key that has passed since can be banned again", s.burst(6) == 6 && s.allow(1).Banned)
+
+	s = r.subject(core.LeakyBucket(2, time.Second).Ban(time.Hour))
+	for _, want := range []bool{false, false, true} {
+		d, _ := s.queue().join(1)
+		s.is("a full queue starts a ban", d.Banned == want)
+	}
+
 	s = r.subject(core.All(core.FixedWindow(1, time.Second), core.FixedWindow(5, time.Hour).Ban(time.Hour)))
 	s.burst(1)
 	s.is("another policy's refusal starts no ban", !s.allow(1).Banned)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 	"time"
 
@@ -111,6 +112,21 @@ func TestRouteWhereverTheMiddlewareStands(t *testing.T) {
 		converse(t, name, app, exchange{"/api/a/1", 200}, exchange{"/api/a/2/", 429}, exchange{"/api/b/", 200}, exchange{"/api/b", 429})
 	}
 
+	mounting := func(wrap func(sub *chi.Mux) http.Handler) http.Handler {
+		root, sub := chi.NewRouter(), chi.NewRouter()
+		root.Mount("/api", wrap(sub))
+		sub.Get("/a/{id}", ok)
+		sub.Get("/b", ok)
+		return root
+	}
+	converse(t, "around a mounted router", mounting(func(sub *chi.Mux) http.Handler { return chimw.Limit(once, keyfuncs.Route())(sub) }),
+		exchange{"/api/a/1", 200}, exchange{"/api/a/2", 429}, exchange{"/api/b", 200})
+	for name, limit := range map[string]func(http.Handler) http.Handler{
+		"a hidden subrouter": chimw.Limit(once, keyfuncs.Route()), "nethttp in chi": nethttp.Limit(once, keyfuncs.Route()),
+	} {
+		converse(t, name, mounting(func(sub *chi.Mux) http.Handler { sub.Use(limit); return http.HandlerFunc(sub.ServeHTTP) }), exchange{"/api/b", 500})
+	}
+
 	four, five := echo4.New(), echo.New()
 	four.Pre(echomw.Limit(once, keyfuncs.Route()))
 	five.Pre(echo5.Limit(once, keyfuncs.Route()))
@@ -144,5 +160,23 @@ func TestQuotaOfReadsTheFrameworksValues(t *testing.T) {
 	authenticate(guard.Handler(http.NotFoundHandler())).ServeHTTP(httptest.NewRecorder(), spend)
 	for name, app := range map[string]http.Handler{"gin": g, "echo4": four, "echo5": five} {
 		converse(t, name, app, exchange{"/", 499})
+	}
+}
+
+func TestAResponseInGinsTermsHasTheForm(t *testing.T) {
+	name := keyfuncs.Func(func(r *http.Request) (string, error) { return r.FormValue("name"), nil })
+	for _, key := range []keyfuncs.Key{name, keyfuncs.IP()} {
+		var seen *http.Request
+		g := gin.New()
+		g.POST("/", ginmw.Limit(core.NoAccess(), key, ginmw.OnRefused(func(c *gin.Context, refusal nethttp.Refusal) {
+			seen = c.Request
+			c.String(refusal.Status, c.PostForm("name"))
+		})))
+		w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/", strings.NewReader("--x\r\nContent-Disposition: form-data; name=name\r\n\r\nann\r\n--x--"))
+		r.Header.Set("Content-Type", "multipart/form-data; boundary=x")
+		// The server removes an upload's temporary files through MultipartForm.
+		if g.ServeHTTP(w, r); w.Body.String() != "ann" || seen.MultipartForm == nil {
+			t.Errorf("got %q, and the form %v", w.Body, seen.MultipartForm)
+		}
 	}
 }

@@ -23,6 +23,11 @@ func TestForgedHeadersGainNothing(t *testing.T) {
 
 func TestRouteIsThePattern(t *testing.T) {
 	everywhere(t, func(r *rig) {
+		r.limit(once, keyfuncs.Func(keyfuncs.Route().Key))
+		r.expect("GET /users/1", 200)
+		r.expect("GET /users/2", 429)
+		r.expect("GET /do", 200)
+
 		r.limit(once, keyfuncs.Route())
 		r.expect("GET /users/1", 200)
 		r.expect("GET /users/2", 429)
@@ -85,10 +90,19 @@ func TestExemptions(t *testing.T) {
 		r.expect("GET /do X-Forwarded-For:192.0.2.9", 200, 200)
 		r.is("a preflight is exempt", r.send("OPTIONS /do Origin:x Access-Control-Request-Method:GET"+stranger).status != 429)
 		for _, notExempt := range []string{
-			"GET /users/../do" + stranger, "GET /users/%2e%2e/do" + stranger, "GET /usersx" + stranger, "OPTIONS /do" + stranger,
+			"GET /users/../do" + stranger, "GET /users/%2e%2e/do" + stranger, "GET /usersx" + stranger, "GET /users%2F1" + stranger, "GET /%75sers/1" + stranger,
+			"OPTIONS /do" + stranger,
 			"GET /do X-Forwarded-For:192.0.2.9,1.1.1.1", "GET /do X-Forwarded-For:unknown", "GET /do X-Forwarded-For:2002:c000:209::1",
 		} {
 			r.expect(notExempt, 429)
 		}
+	})
+}
+
+func TestEncodingAPathEscapesNoRule(t *testing.T) {
+	everywhere(t, func(r *rig) {
+		r.serve(r.guard([]nethttp.Rule{{Name: "do", Policy: once, Key: ip, When: nethttp.Paths("/do")}}))
+		r.expect("GET /do", 200)
+		r.expect("GET /%64o", 429)
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"reflect"
 	"strings"
 	"sync"
 )
@@ -60,7 +61,24 @@ func (l *Loan) Return(r *http.Request) {
 	l.values.mu.Lock()
 	l.values.framework = nil
 	l.values.mu.Unlock()
-	r.Body, r.Form, r.PostForm, r.MultipartForm = l.Request.Body, l.Request.Form, l.Request.PostForm, l.Request.MultipartForm
+	ShareForm(r, &l.Request)
+}
+
+// ShareForm gives r the body of its copy, and whatever has been parsed from that. It writes only what
+// has changed, since others may be reading r.
+func ShareForm(r, lent *http.Request) {
+	if !reflect.ValueOf(lent.Body).Comparable() || r.Body != lent.Body {
+		r.Body = lent.Body
+	}
+	if r.Form == nil && lent.Form != nil {
+		r.Form = lent.Form
+	}
+	if r.PostForm == nil && lent.PostForm != nil {
+		r.PostForm = lent.PostForm
+	}
+	if r.MultipartForm == nil && lent.MultipartForm != nil {
+		r.MultipartForm = lent.MultipartForm
+	}
 }
 
 func (v *values) Value(key any) any {

@@ -49,7 +49,7 @@ func SourceOf(key Key) *Source {
 	if v := reflect.ValueOf(key); v.Kind() == reflect.Func && v.IsNil() {
 		return nil
 	}
-	return Part(Context, func(r *http.Request, _ Framework) (string, error) { return key.Key(r) })
+	return Part(Context|Route, func(r *http.Request, _ Framework) (string, error) { return key.Key(r) })
 }
 
 // Part returns a Source of one value that is spelt as it is read.

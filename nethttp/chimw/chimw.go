@@ -5,6 +5,7 @@ package chimw
 
 import (
 	"cmp"
+	"errors"
 	"net/http"
 	"path"
 	"strings"
@@ -54,14 +55,28 @@ func (rt router) Route(r *http.Request) (string, error) {
 	switch {
 	case len(matched) == 0:
 		return find(routing.Routes, method, cmp.Or(routing.RoutePath, asked)), nil
+	case rt.wrapped != nil: // between a Mount and its router
+		if pattern := find(rt.wrapped, method, cmp.Or(routing.RoutePath, asked)); pattern != "" {
+			return strings.TrimSuffix(routing.RoutePattern(), "/*") + pattern, nil
+		}
+		return "", nil
 	case !strings.HasSuffix(matched[len(matched)-1], "*") && routing.RoutePath != "/":
 		return routing.RoutePattern(), nil
 	}
-	if pattern := find(routing.Routes, method, asked); pattern != "" {
-		return pattern, nil
+	pattern := find(routing.Routes, method, asked)
+	if pattern == "" {
+		return find(routing.Routes, method, path.Clean(asked)), nil
 	}
-	return find(routing.Routes, method, path.Clean(asked)), nil
+	// Mount empties the wildcard that it matched. If the search got no further, it cannot see what is mounted.
+	mounted := routing.URLParam("*") == "" && len(routing.RoutePath) > 1 && !strings.HasSuffix(routing.RoutePath, "/")
+	if mounted && pattern == routing.RoutePattern() {
+		return "", errHiddenRouter
+	}
+	return pattern, nil
 }
+
+var errHiddenRouter = errors.New("keyfuncs.Route cannot see the router that is mounted here: mount it directly and " +
+	"add its middleware with Use, or put the limiter directly around it")
 
 func find(routes chi.Routes, method, path string) string {
 	search := searches.Get().(*chi.Context)

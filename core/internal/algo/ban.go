@@ -3,17 +3,19 @@ package algo
 import "github.com/ratelimit/ratelimit/core/backend"
 
 // A ban has a State of its own, whose used field is when the ban lifts. The state lasts until the
-// refusal that began it has run out too, and no new ban starts meanwhile: a try in between would
-// otherwise put off the time that the client was told.
+// refusal that began it has run out too, or a request passes, and no new ban starts meanwhile: a try
+// in between would otherwise put off the time that the client was told.
 
 // enforce applies the key's ban to a check that has been decided, and starts one if it is due.
 func enforce(c *backend.Check, ban *State, now int64) {
-	final := c.Delay > c.Patience
+	final := c.MayQueue || c.Delay > c.Patience   // a queue does not try again
 	if c.Limit.Algorithm == backend.Concurrency { // its Delay is a guess
 		final = c.Patience == 0
 	}
 	if !c.Allowed && c.MayBan && final {
 		ban.begin(c, now)
+	} else if c.Allowed && c.MayBan && c.Cost > 0 && now >= ban.used {
+		*ban = State{}
 	}
 	if c.Banned = ban.Live(now) && now < ban.used; !c.Banned {
 		return

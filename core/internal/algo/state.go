@@ -72,6 +72,9 @@ const (
 	Held       uint64 = math.MaxUint64
 )
 
+// Rank returns 0 for the worth of a state that is not exhausted, and more for an exhausted one and a ban.
+func Rank(worth uint64) uint64 { return max(worth>>62, 1) - 1 }
+
 // Worth orders states for eviction: recovered ones, then by the share of quota used, then exhausted
 // ones by their time left, then bans, and last those that hold slots.
 func Worth(s *State, h *History, at Moment) uint64 {

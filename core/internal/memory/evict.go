@@ -19,13 +19,16 @@ const (
 	trimRounds = 2
 )
 
-// condemn marks the least worthy share of b's records as worth nothing.
+// condemn marks the least worthy share of b's records as worth nothing, all of them of the lowest rank.
 func (s *Store) condemn(b *scratch) {
 	b.sorted = slices.DeleteFunc(append(b.sorted[:0], b.worth...), func(w uint64) bool { return w == algo.Held })
 	if len(b.sorted) == 0 {
 		return
 	}
+	lowest := algo.Rank(slices.Min(b.sorted))
 	last := (len(b.sorted) - 1) / evictShare
+	b.sorted = slices.DeleteFunc(b.sorted, func(w uint64) bool { return algo.Rank(w) > lowest })
+	last = min(last, len(b.sorted)-1)
 	selectNth(b.sorted, last)
 	cut := b.sorted[last]
 	ties, evicted := count(b.sorted[:last+1], cut), int64(0)

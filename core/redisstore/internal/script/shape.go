@@ -19,7 +19,7 @@ func (s shape) encode(buffer []byte, settings Settings) []byte {
 		o = o.number("receipt", s.receipt)
 	}
 	if l.Ban > 0 {
-		o = o.number("ban", l.Ban).number("patience", s.patience).flag("mayBan", s.mayBan)
+		o = o.number("ban", l.Ban).number("patience", s.patience).flag("mayBan", s.mayBan).flag("mayQueue", s.mayQueue)
 	}
 
 	asked := backend.Check{Limit: l, Cost: s.cost, Patience: s.patience, MayQueue: s.mayQueue}

@@ -7,9 +7,13 @@ do
   end
 
   local function enforce(ban, c, allowed, remaining, delay, resetAfter)
-    local final = delay > c.patience
+    local final = c.mayQueue or delay > c.patience
     if c.algorithm == algorithms.slots then final = c.patience == 0 end
-    if not allowed and c.mayBan and final then begin(ban, c, delay) end
+    if not allowed and c.mayBan and final then
+      begin(ban, c, delay)
+    elseif allowed and c.mayBan and c.cost > 0 and ban.ends > now and ban.used <= now then
+      ban.ends, ban.dirty = now, true
+    end
     local left = ban.used - now
     if left <= 0 then return false, allowed, remaining, delay, resetAfter end
     return true, false, 0, math.max(allowed and 0 or delay, left), math.max(resetAfter, left)
