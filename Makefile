@@ -32,9 +32,9 @@ soak:
 	REQUIRE_PROGRAMS=1 go test ./internal/soak -v -count 1 -cycles 4
 
 fuzz:
-	go test ./core -run '^$$' -fuzz FuzzParse -fuzztime 30s
-	go test ./keyfuncs -run '^$$' -fuzz FuzzForwarding -fuzztime 30s
-	go test ./keyfuncs -run '^$$' -fuzz FuzzCombined -fuzztime 30s
+	go test ./core -run '^$$' -fuzz FuzzParse -fuzztime 30s -fuzzminimizetime 1s
+	go test ./keyfuncs -run '^$$' -fuzz FuzzForwarding -fuzztime 30s -fuzzminimizetime 1s
+	go test ./keyfuncs -run '^$$' -fuzz FuzzCombined -fuzztime 30s -fuzzminimizetime 1s
 
 picture:
 	go test ./internal/projecttest -count 1 -run Picture -draw

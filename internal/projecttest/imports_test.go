@@ -47,7 +47,7 @@ func TestImportGraph(t *testing.T) {
 		"echomw":           adapter(echo4),
 		"echomw/echo5":     adapter(echo5),
 	} {
-		for _, dep := range strings.Fields(run(t, root, nil, "go", "list", "-deps", "./"+pkg)) {
+		for dep := range strings.FieldsSeq(run(t, root, nil, "go", "list", "-deps", "./"+pkg)) {
 			outside := strings.Contains(strings.Split(dep, "/")[0], ".") && !strings.HasPrefix(dep, module)
 			if (slices.Contains(watched, dep) && !slices.Contains(allowed, dep)) || (pkg == "keyfuncs" && outside) {
 				t.Errorf("%s imports %s", pkg, dep)
