@@ -3,6 +3,7 @@ package bench
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"testing"
 	"time"
 
@@ -95,23 +96,22 @@ func BenchmarkFeatures(b *testing.B) {
 		must(client.FlushAll(background).Result())
 		return []nethttp.Option{nethttp.WithStore(redisstore.New(client), "bench")}
 	}
-	columns, bare := []string{"Feature"}, make(map[string]float64)
+	columns := []string{"Feature"}
 	for _, on := range frameworks {
 		columns = append(columns, on.name)
-		for _, r := range l.race(b, "bare", serving(on.name, on.bare)) {
-			bare[on.name] = r.nanos
-		}
 	}
 	table("Each feature: ns a request in memory, less the router's own time; and on Redis, through gin, with 256 callers",
 		append(columns, "Redis (thousand a second)")...)
 	for _, f := range features() {
-		cells := []string{f.name}
+		var contenders []contender
 		for _, on := range frameworks {
-			for _, r := range l.race(b, f.name, f.through(on, func() []nethttp.Option { return nil })) {
-				cells = append(cells, nanoseconds(r.nanos-bare[on.name]))
-			}
+			contenders = append(contenders, serving(on.name+" bare", on.bare), f.through(on, func() []nethttp.Option { return nil }))
 		}
-		for _, r := range (load{size: len(clients), callers: 256, slice: 100 * time.Millisecond}).race(b, f.name+" on Redis", f.through(frameworks[2], onRedis)) {
+		cells := []string{f.name}
+		for pair := range slices.Chunk(l.race(b, f.name, contenders...), 2) {
+			cells = append(cells, nanoseconds(pair[len(pair)-1].nanos-pair[0].nanos))
+		}
+		for _, r := range (load{size: len(clients), callers: 256, slice: 60 * time.Millisecond}).race(b, f.name+" on Redis", f.through(frameworks[2], onRedis)) {
 			cells = append(cells, thousandsASecond(r.nanos))
 		}
 		if len(cells) > 1 {

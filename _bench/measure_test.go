@@ -54,10 +54,9 @@ type contender struct {
 type load struct {
 	size, callers int
 	refused       bool
-	slice         time.Duration
+	// slice is the length of a slice of slow work, which looks at the time after each piece.
+	slice time.Duration
 }
-
-const passes, slicesPerPass = 3, 3
 
 // run returns the nanoseconds of wall time for each piece of work, over one slice of time.
 func (l load) run(b *testing.B, newWorker func() worker, lasting time.Duration) (nanos float64, done int64) {
@@ -111,31 +110,48 @@ type result struct {
 	nanos float64
 }
 
-// race times the contenders in turn, several times over. Only one is alive at a time, so none pays for
-// collecting another's heap.
+// race times the contenders in turn, in many short slices, so that a slow spell of the machine falls on
+// all alike. With very many keys only one is alive at a time, so that none pays for collecting another's heap.
 func (l load) race(b *testing.B, row string, contenders ...contender) (results []result) {
-	samples := make([][]float64, len(contenders))
+	contenders = slices.DeleteFunc(slices.Clone(contenders), func(c contender) bool { return !wanted(row, c.name) })
+	passes, alive, rounds := 1, max(len(contenders), 1), 31
+	switch {
+	case l.size >= 10_000_000:
+		alive = 1
+	case l.size >= 1_000_000:
+		passes, alive, rounds = 3, 1, 11
+	case l.slice > 0:
+		rounds = 11
+	}
+	samples := make(map[string][]float64)
 	for range passes {
-		for i, c := range contenders {
-			if !wanted(row, c.name) {
-				continue
-			}
-			newWorker, stop := c.start(b)
-			l.warm(newWorker)
-			runtime.GC()
-			for range slicesPerPass {
-				nanos, _ := l.run(b, newWorker, max(l.slice, 60*time.Millisecond))
-				samples[i] = append(samples[i], nanos)
-			}
-			stop()
+		for group := range slices.Chunk(contenders, alive) {
+			l.sample(b, group, rounds, samples)
 		}
 	}
-	for i, c := range contenders {
-		if len(samples[i]) > 0 {
-			results = append(results, result{c.name, median(samples[i])})
-		}
+	for _, c := range contenders {
+		results = append(results, result{c.name, median(samples[c.name])})
 	}
 	return results
+}
+
+func (l load) sample(b *testing.B, contenders []contender, rounds int, samples map[string][]float64) {
+	workers := make([]func() worker, len(contenders))
+	for i, c := range contenders {
+		var stop func()
+		workers[i], stop = c.start(b)
+		defer stop()
+	}
+	for _, newWorker := range workers {
+		l.warm(newWorker)
+	}
+	runtime.GC()
+	for range rounds {
+		for _, i := range rand.Perm(len(contenders)) { // in a fixed order, collections would keep falling on the same one
+			nanos, _ := l.run(b, workers[i], max(l.slice, 15*time.Millisecond))
+			samples[contenders[i].name] = append(samples[contenders[i].name], nanos)
+		}
+	}
 }
 
 func median(samples []float64) float64 { return slices.Sorted(slices.Values(samples))[len(samples)/2] }

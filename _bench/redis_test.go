@@ -73,7 +73,7 @@ func (lib redisLibrary) on(keys []string, addrs ...string) contender {
 	}}
 }
 
-const redisSlice = 250 * time.Millisecond
+const redisSlice = 150 * time.Millisecond
 
 func BenchmarkRedis(b *testing.B) {
 	server, cluster := redistest.Start(b), redistest.StartCluster(b, false)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"log/slog"
-	"net"
 	"net/http"
 	"net/netip"
 	"slices"
@@ -97,7 +96,7 @@ func (k *ipKey) read(r *http.Request, _ request.Framework) (string, error) {
 	// The commonest case needs no parsing: a socket writes an IPv4 address in only one way.
 	// Every private one begins with 1, and may be a proxy to warn of.
 	if !k.proxied && r.RemoteAddr != "" && r.RemoteAddr[0] >= '1' && r.RemoteAddr[0] <= '9' {
-		if host, _, err := net.SplitHostPort(r.RemoteAddr); err == nil && (host[0] != '1' || !forwarded(r)) {
+		if host, port, _ := strings.Cut(r.RemoteAddr, ":"); !strings.Contains(port, ":") && (host[0] != '1' || !forwarded(r)) {
 			return host, nil
 		}
 	}
