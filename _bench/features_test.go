@@ -148,7 +148,7 @@ func BenchmarkCalls(b *testing.B) {
 		}},
 	} {
 		for _, r := range (load{size: len(keys), callers: 1}).race(b, c.name, contender{"ours", func(*testing.B) (func() worker, func()) {
-			lim := must(core.New(c.policy))
+			lim := must(core.New(c.policy, core.WithStore(core.NewMemory(core.WithMaxBytes(1<<30)), "bench")))
 			work := func(i int) bool { return must(c.call(lim, keys[i])).Allowed }
 			return func() worker { return work }, nothing
 		}}) {

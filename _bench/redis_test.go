@@ -69,6 +69,7 @@ func (lib redisLibrary) on(keys []string, addrs ...string) contender {
 		client := redis.NewUniversalClient(&redis.UniversalOptions{Addrs: addrs})
 		must(client.FlushAll(background).Result())
 		allow := lib.open(client)
+		allow(keys[0]) // loads the script: a crowd's NOSCRIPT errors would open go-zero's circuit breaker
 		return func() worker { return func(i int) bool { return allow(keys[i]) } }, func() { _ = client.Close() }
 	}}
 }

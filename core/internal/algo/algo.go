@@ -89,7 +89,7 @@ func Perform(op backend.Op, c *backend.Check, cell Cell, ban *State, at Moment) 
 		}
 	case backend.Reset:
 		if *ban = (State{}); cell.kind() != slotsKind { // the holders of slots are still running
-			*cell.State = State{}
+			cell.forget()
 		}
 	}
 }

@@ -67,9 +67,26 @@ func (h *History) take(i int, count int64) {
 	}
 }
 
+// HistoryBytes returns the memory that the cell takes beyond its State.
+func (c Cell) HistoryBytes() int64 { return c.history().Bytes() }
+
 func (c Cell) history() *History {
-	if *c.History == nil {
-		*c.History = new(History)
+	if c.tag&historyBit == 0 {
+		return nil
 	}
 	return *c.History
+}
+
+func (c Cell) makeHistory() *History {
+	if c.tag&historyBit == 0 {
+		*c.History, c.tag = new(History), c.tag|historyBit
+	}
+	return *c.History
+}
+
+func (c Cell) forget() {
+	if c.tag&historyBit != 0 {
+		*c.History = nil
+	}
+	*c.State = State{}
 }

@@ -13,9 +13,9 @@ import (
 // held drops what has ended and returns the units still held.
 func (c Cell) held(now int64) int64 {
 	if !c.Live(now) {
-		*c.State, *c.History = State{}, nil
+		c.forget()
 	}
-	return c.used + (*c.History).heldAt(now)
+	return c.used + c.history().heldAt(now)
 }
 
 func decideSliding(c *backend.Check, cell Cell, now int64, commit bool) {
@@ -36,7 +36,7 @@ func decideSliding(c *backend.Check, cell Cell, now int64, commit bool) {
 
 // frees returns the moment by which that many units will have been freed.
 func (c Cell) frees(units int64) int64 {
-	for _, r := range (*c.History).older() {
+	for _, r := range c.history().older() {
 		if units -= r.count; units <= 0 {
 			return r.end
 		}
@@ -58,13 +58,13 @@ func chargeSliding(l *backend.Limit, cell Cell, cost, now int64) {
 	case cell.used == 0:
 		cell.end = now + l.Period
 	case cell.end-l.Period < sliceStart(l, now):
-		cell.history().push(run{cell.end, cell.used})
+		cell.makeHistory().push(run{cell.end, cell.used})
 		cell.end, cell.used = now+l.Period, 0
 	default:
 		cell.end = max(cell.end, now+l.Period)
 	}
 	cell.used += cost
-	cell.tag = tagOf(countKind, l.Size)
+	cell.tag = cell.tag&historyBit | tagOf(countKind, l.Size)
 }
 
 func settleSliding(c *backend.Check, cell Cell, now int64) {
@@ -76,7 +76,7 @@ func settleSliding(c *backend.Check, cell Cell, now int64) {
 		}
 		return
 	}
-	h := *cell.History
+	h := cell.history()
 	older := h.older()
 	charged := func(end int64) bool {
 		return end >= c.Receipt && sliceStart(l, end-l.Period) <= c.Receipt-l.Period
@@ -95,6 +95,6 @@ func settleSliding(c *backend.Check, cell Cell, now int64) {
 		h.take(len(older)-1, newest.count)
 		cell.end, cell.used = newest.end, newest.count
 	default:
-		*cell.State = State{}
+		cell.forget()
 	}
 }

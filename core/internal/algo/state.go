@@ -12,8 +12,8 @@ type State struct {
 	end int64
 	// used is a count of units. Buckets and bans say what they keep here instead.
 	used int64
-	// tag packs what must be known without the limit at hand: 4 bits of kind, 20 of a bucket's slack,
-	// and 40 of scale, which is a bucket's speed or a window's size.
+	// tag packs what must be known without the limit at hand: 1 bit for having a History, 3 of kind,
+	// 20 of a bucket's slack, and 40 of scale, which is a bucket's speed or a window's size.
 	tag uint64
 }
 
@@ -29,6 +29,7 @@ const (
 )
 
 const (
+	historyBit = 1 << 63 // spares a key that has none the cache miss of looking
 	kindShift  = 60
 	slackShift = 40
 	slackCut   = 11 // the low bits of a float32 that do not fit
@@ -42,7 +43,7 @@ func bucketTag(l *backend.Limit) uint64 {
 	return tagOf(bucketKind, l.Speed) | uint64(math.Float32bits(slack)>>slackCut)<<slackShift
 }
 
-func (s *State) kind() kind   { return kind(s.tag >> kindShift) }
+func (s *State) kind() kind   { return kind(s.tag >> kindShift & 7) }
 func (s *State) scale() int64 { return int64(s.tag & (1<<slackShift - 1)) }
 
 func (s *State) slack() float64 {

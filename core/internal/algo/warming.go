@@ -72,14 +72,14 @@ func (c Cell) paceAt(now int64) pace {
 	if !c.Live(now) {
 		return pace{at: now}
 	}
-	p := (*c.History).pace
+	p := c.history().pace
 	ahead := p.ahead - float64(now-p.at)
 	return pace{now, max(ahead, 0), max(p.warmth+min(ahead, 0), 0)}
 }
 
 func (c Cell) setPace(l *backend.Limit, p pace) {
-	c.history().pace = p
-	*c.State = State{end: p.at + int64(math.Ceil(p.ahead+p.warmth)), used: stamp(p.at), tag: bucketTag(l)}
+	c.makeHistory().pace = p
+	*c.State = State{end: p.at + int64(math.Ceil(p.ahead+p.warmth)), used: stamp(p.at), tag: historyBit | bucketTag(l)}
 }
 
 func (k curve) spend(p pace, units int64) pace {

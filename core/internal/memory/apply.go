@@ -170,7 +170,7 @@ func (s *Store) run(op backend.Op, checks []backend.Check, claims []claim) (at a
 
 func claimedBytes(claims []claim) (bytes int64) {
 	for i := range claims {
-		bytes += historyBytes(claims[i].cell())
+		bytes += claims[i].cell().HistoryBytes()
 	}
 	return bytes
 }

@@ -41,10 +41,10 @@ func (s *Store) TakeOne(c *backend.Check) Lock {
 	if cell.ChangedSince(at.Elapsed) {
 		at = s.clock.read(false)
 	}
-	before := historyBytes(cell)
+	before := cell.HistoryBytes()
 	c.At = at.Wall
 	algo.Decide(c, cell, at.For(c.Limit), true)
-	if grown := historyBytes(cell) - before; grown != 0 {
+	if grown := cell.HistoryBytes() - before; grown != 0 {
 		lock.Unlock()
 		s.bytes.Add(grown)
 		s.trim()
@@ -58,11 +58,4 @@ func (s *Store) takeNew(c *backend.Check, id uint64) Lock {
 	s.applyLocked(backend.Take, checks[:], claims[:], []int{0})
 	c.Result = checks[0].Result
 	return Lock{}
-}
-
-func historyBytes(cell algo.Cell) int64 {
-	if cell.History == nil {
-		return 0
-	}
-	return (*cell.History).Bytes()
 }
