@@ -59,7 +59,7 @@ type load struct {
 }
 
 // run returns the nanoseconds of wall time for each piece of work, over one slice of time.
-func (l load) run(b *testing.B, newWorker func() worker, lasting time.Duration) (nanos float64, done int64) {
+func (l load) run(b *testing.B, name string, newWorker func() worker, lasting time.Duration) (nanos float64, done int64) {
 	var total, wrong atomic.Int64
 	var callers sync.WaitGroup
 	stride := 256
@@ -85,7 +85,7 @@ func (l load) run(b *testing.B, newWorker func() worker, lasting time.Duration) 
 	}
 	callers.Wait()
 	if wrong.Load() > total.Load()/1000 { // a contended compare-and-swap makes throttled give up now and then
-		b.Errorf("%d of %d had the wrong outcome", wrong.Load(), total.Load())
+		b.Errorf("%s: %d of %d had the wrong outcome", name, wrong.Load(), total.Load())
 	}
 	return float64(time.Since(start)) / float64(total.Load()), total.Load()
 }
@@ -148,7 +148,7 @@ func (l load) sample(b *testing.B, contenders []contender, rounds int, samples m
 	runtime.GC()
 	for range rounds {
 		for _, i := range rand.Perm(len(contenders)) { // in a fixed order, collections would keep falling on the same one
-			nanos, _ := l.run(b, workers[i], max(l.slice, 15*time.Millisecond))
+			nanos, _ := l.run(b, contenders[i].name, workers[i], max(l.slice, 15*time.Millisecond))
 			samples[contenders[i].name] = append(samples[contenders[i].name], nanos)
 		}
 	}

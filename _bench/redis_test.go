@@ -42,7 +42,8 @@ var (
 	}}
 	// go-zero makes its own client, so it runs only against a single server.
 	goZero = redisLibrary{"go-zero", func(client redis.UniversalClient) func(string) bool {
-		store := zeroredis.MustNewRedis(zeroredis.RedisConf{Host: client.(*redis.Client).Options().Addr, Type: zeroredis.NodeType})
+		// Redis 7.0 has no CLIENT SETINFO, and go-zero's circuit breaker would count each new connection's error.
+		store := zeroredis.MustNewRedis(zeroredis.RedisConf{Host: client.(*redis.Client).Options().Addr, Type: zeroredis.NodeType, DisableIdentity: true})
 		lim := limit.NewPeriodLimit(int(window.Seconds()), plenty, store, "bench:")
 		return func(key string) bool {
 			code, _ := lim.TakeCtx(background, key)
@@ -69,7 +70,7 @@ func (lib redisLibrary) on(keys []string, addrs ...string) contender {
 		client := redis.NewUniversalClient(&redis.UniversalOptions{Addrs: addrs})
 		must(client.FlushAll(background).Result())
 		allow := lib.open(client)
-		allow(keys[0]) // loads the script: a crowd's NOSCRIPT errors would open go-zero's circuit breaker
+		allow(keys[0]) // loads the script
 		return func() worker { return func(i int) bool { return allow(keys[i]) } }, func() { _ = client.Close() }
 	}}
 }
@@ -127,7 +128,7 @@ func BenchmarkRedisCosts(b *testing.B) {
 		l.warm(newWorker)
 		perKey := server.Admin.MemoryUsage(background, server.Admin.RandomKey(background).Val()).Val()
 		cpuBefore, trafficBefore := cpu(), traffic()
-		_, done := l.run(b, newWorker, 2*time.Second)
+		_, done := l.run(b, lib.name, newWorker, 2*time.Second)
 		printRow(lib.name, fmt.Sprintf("%.2f", (cpu()-cpuBefore)*1e6/float64(done)), fmt.Sprintf("%.0f", (traffic()-trafficBefore)/float64(done)), fmt.Sprint(perKey))
 		stop()
 	}
