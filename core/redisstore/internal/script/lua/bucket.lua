@@ -31,7 +31,7 @@ do
 
   local function load(s, _, text, c)
     if text then
-      local ends, early, speed = match(text, '^(%d+) (%d+) (%d+)$')
+      local ends, early, speed = match(text, '^0*(%d+) (%d+) (%d+)$')
       if not ends then return false end
       ends, early, speed = ends + 0, early + 0, speed + 0
       if ends >= EXACT or early >= speed or speed >= 2 ^ 40 then return false end

@@ -37,6 +37,7 @@ local function load(algorithm, k, c)
 end
 
 -- Overwriting in place, behind leading zeros if need be, takes a third of the time of setting afresh.
+-- Readers skip the zeros, which miniredis's Lua would take for octal.
 local function store(k, s, text)
   if not text then return end
   local old, ends = texts[k], s.ends

@@ -2,7 +2,7 @@
 local function loadPair(s, _, text)
   local ends, used = now, 0
   if text then
-    ends, used = match(text, '^(%d+) (%d+)$')
+    ends, used = match(text, '^0*(%d+) (%d+)$')
     if not ends then return false end
     ends, used = ends + 0, used + 0
     s.stored = ends

@@ -13,7 +13,7 @@ local function sliding(runs)
     local head = runs.read(s, key, text)
     s.used, s.ends, s.count = 0, now, 0
     if not head then return true end
-    local used, ends, count = match(head, '^(%d+) (%d+) (%d+)$')
+    local used, ends, count = match(head, '^0*(%d+) (%d+) (%d+)$')
     if not used then return false end
     used, ends, count = used + 0, ends + 0, count + 0
     if used + ends >= EXACT or count == 0 or count > used then return false end

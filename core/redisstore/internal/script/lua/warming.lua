@@ -33,7 +33,7 @@ do
   local function load(s, _, text)
     local at, ahead, warmth = now, 0, 0
     if text then
-      at, ahead, warmth = match(text, '^(%d+) (%d[%d.e+-]*) (%d[%d.e+-]*)$')
+      at, ahead, warmth = match(text, '^0*(%d+) (%d[%d.e+-]*) (%d[%d.e+-]*)$')
       at, ahead, warmth = tonumber(at), tonumber(ahead), tonumber(warmth)
       if not (at and ahead and warmth) or at + ahead + warmth >= EXACT then return false end
     end
