@@ -69,9 +69,9 @@ func TestAnEmptyKeyIsCountedByAddress(t *testing.T) {
 
 func TestAKeyMayReadTheForm(t *testing.T) {
 	everywhere(t, func(r *rig) {
-		r.handler = func(_ http.ResponseWriter, req *http.Request) {
+		r.handle(func(_ http.ResponseWriter, req *http.Request) {
 			r.is("the handler still has the form", req.PostFormValue("name") == "ann")
-		}
+		})
 		r.limit(once, keyfuncs.Func(func(req *http.Request) (string, error) { return req.PostFormValue("name"), nil }), nethttp.WithDecision())
 		response, err := r.server.Client().PostForm(r.server.URL+"/do", map[string][]string{"name": {"ann"}})
 		if err != nil {

@@ -57,7 +57,7 @@ func TestHeaderFamilies(t *testing.T) {
 
 func TestAddingToOneHeaderLeavesTheOthers(t *testing.T) {
 	everywhere(t, func(r *rig) {
-		r.handler = func(w http.ResponseWriter, _ *http.Request) { w.Header().Add(limit, "x") }
+		r.handle(func(w http.ResponseWriter, _ *http.Request) { w.Header().Add(limit, "x") })
 		r.limit(core.FixedWindow(1e12, time.Hour), ip)
 		r.has(r.expect("GET /do", 200, 200), limit, "1000000000000|x", remaining, "999999999998", reset, "1800003601")
 	})
@@ -69,10 +69,10 @@ func TestStackedGuardsDescribeTheTightest(t *testing.T) {
 		guard := func(n int) *nethttp.Guard {
 			return r.guard(one(core.FixedWindow(n, time.Hour), ip), both, nethttp.WithDecision())
 		}
-		r.handler = func(w http.ResponseWriter, req *http.Request) {
+		r.handle(func(w http.ResponseWriter, req *http.Request) {
 			d, ok := nethttp.DecisionFrom(req.Context())
 			_, _ = fmt.Fprint(w, d.Remaining, ok)
-		}
+		})
 		for _, guards := range [][]*nethttp.Guard{{guard(2), guard(9)}, {guard(9), guard(2)}} {
 			r.serve(guards...)
 			got := r.expect("GET /do", 200)

@@ -42,8 +42,7 @@ type rig struct {
 	guards  int
 	log     lockedBuffer
 
-	// handler is what the app's routes do. By default they answer with the status in the query.
-	handler http.HandlerFunc
+	handler atomic.Pointer[http.HandlerFunc]
 	handled atomic.Int64
 	app     http.Handler
 	server  *httptest.Server
@@ -71,7 +70,8 @@ func everywhere(t *testing.T, behaviour func(*rig)) {
 	for _, a := range adapters {
 		for name, newStore := range stores {
 			t.Run(a.name+"/"+name, func(t *testing.T) {
-				r := &rig{T: t, adapter: a, handler: answerAsAsked}
+				r := &rig{T: t, adapter: a}
+				r.handle(answerAsAsked)
 				r.store = newStore(t, func() time.Time { return time.Unix(startSecond, 5e8+r.elapsed.Load()) })
 				behaviour(r)
 			})
@@ -96,6 +96,9 @@ func answerAsAsked(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(status)
 	}
 }
+
+// handle sets what the app's routes do. At first they answer with the status in the query.
+func (r *rig) handle(handler http.HandlerFunc) { r.handler.Store(&handler) }
 
 func (r *rig) advance(d time.Duration) { r.elapsed.Add(int64(d)) }
 
@@ -122,7 +125,7 @@ func (r *rig) limit(policy core.Policy, key keyfuncs.Key, options ...nethttp.Opt
 func (r *rig) serve(guards ...*nethttp.Guard) {
 	app := r.build(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		r.handled.Add(1)
-		r.handler(w, req)
+		(*r.handler.Load())(w, req)
 	}), guards...)
 	r.app = app
 	r.server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {

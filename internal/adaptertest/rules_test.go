@@ -72,13 +72,13 @@ func queryNumber(name string) func(*http.Request) int {
 
 func TestCosts(t *testing.T) {
 	everywhere(t, func(r *rig) {
-		r.handler = func(_ http.ResponseWriter, req *http.Request) {
+		r.handle(func(_ http.ResponseWriter, req *http.Request) {
 			if req.URL.Query().Has("true") {
 				r.is("the cost is set", nethttp.SetCost(req.Context(), "rows", queryNumber("true")(req)) == nil)
 			}
 			r.is("a wrong name is an error", nethttp.SetCost(req.Context(), "rose", 1) != nil)
 			r.is("so is a negative cost", errors.Is(nethttp.SetCost(req.Context(), "rows", -1), core.ErrNegativeCost))
-		}
+		})
 		r.serve(r.guard([]nethttp.Rule{{Name: "rows", Policy: core.TokenBucket(10, 10*time.Second), Key: ip, Cost: queryNumber("cost")}},
 			nethttp.Skip(nethttp.Paths("/users/"))))
 		r.has(r.expect("GET /do?cost=100", 429), retry, "", limit, "10", remaining, "10")
@@ -122,13 +122,13 @@ func (r *rig) inParallel(line string, n, held int) map[int]int {
 	var pending atomic.Int64
 	statuses, release := make(map[int]int), make(chan struct{})
 	pending.Store(int64(n - held))
-	r.handler = func(w http.ResponseWriter, req *http.Request) {
+	r.handle(func(w http.ResponseWriter, req *http.Request) {
 		select {
 		case <-release:
 		case <-time.After(5 * time.Second):
 		}
 		answerAsAsked(w, req)
-	}
+	})
 	for range n {
 		clients.Go(func() {
 			status := r.send(line).status
@@ -167,7 +167,7 @@ func TestOnlyAQueueOrMaxWaitMakesARequestWait(t *testing.T) {
 		r.limit(core.LeakyBucket(3, 30*time.Millisecond), ip)
 		r.has(r.expect("GET /do", 200, 200, 200, 429), limit, "3")
 
-		r.handler = func(http.ResponseWriter, *http.Request) { time.Sleep(time.Millisecond) }
+		r.handle(func(http.ResponseWriter, *http.Request) { time.Sleep(time.Millisecond) })
 		r.limit(core.Concurrency(1).MaxWait(time.Minute), ip)
 		var clients sync.WaitGroup
 		for range 5 {
@@ -215,7 +215,7 @@ func TestStreamsAndHijackingWorkUnderEveryKindOfRule(t *testing.T) {
 
 func (r *rig) streams() {
 	read := make(chan struct{})
-	r.handler = func(w http.ResponseWriter, _ *http.Request) {
+	r.handle(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "text/event-stream")
 		_, _ = io.WriteString(w, "data: first\n\n")
 		w.(http.Flusher).Flush()
@@ -224,7 +224,7 @@ func (r *rig) streams() {
 		case <-time.After(5 * time.Second):
 			r.Error("the event did not arrive while the handler ran")
 		}
-	}
+	})
 	response, err := r.server.Client().Get(r.server.URL + "/do")
 	if err != nil {
 		r.Fatal(err)
@@ -237,7 +237,7 @@ func (r *rig) streams() {
 }
 
 func (r *rig) hijacks() {
-	r.handler = func(w http.ResponseWriter, _ *http.Request) {
+	r.handle(func(w http.ResponseWriter, _ *http.Request) {
 		conn, _, err := w.(http.Hijacker).Hijack()
 		if err != nil {
 			r.Error(err)
@@ -245,6 +245,6 @@ func (r *rig) hijacks() {
 		}
 		defer conn.Close()
 		_, _ = io.WriteString(conn, "HTTP/1.1 200 OK\r\nConnection: close\r\n\r\nraw")
-	}
+	})
 	r.is("the hijacked connection answered", r.expect("GET /do", 200).body == "raw")
 }
