@@ -19,7 +19,7 @@ func TestStateInFormatV1IsRead(t *testing.T) {
 	client, ctx := redistest.Any(t), t.Context()
 	for limit, value := range map[string]string{
 		"fw:1h0m0s":               "1800000600000000 7",
-		"fw:1h0m0s#2":             "1800000600000000 19",
+		"fw:1h0m0s#2":             "001800000600000000 19",
 		"fw:1h0m0s@UTC+08:00":     "1800003600000000 3",
 		"cal:month@Asia/Shanghai": "1801411200000000 9000",
 		"tb:1m0s":                 "1800000025714286 2 7",
