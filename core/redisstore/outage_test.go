@@ -123,9 +123,9 @@ func TestAClusterLosesANode(t *testing.T) {
 	load := startLoad(t, store)
 	cluster[0].Kill()
 	load.awaitMore(t, &load.degraded)
+	eventually(t, "the replica takes over", func() bool { return cluster[3].Info("replication", "role") == "master" })
 	load.awaitHealth(t)
 	eventually(t, "the store knows", func() bool { return !store.Stats().Degraded })
-	equal(t, "the replica's role", cluster[3].Info("replication", "role"), "master")
 }
 
 func TestASlowNodeDelaysOnlyItsOwnKeys(t *testing.T) {

@@ -24,7 +24,8 @@ func TestMain(m *testing.M) {
 		runReplica(addrs)
 		return
 	}
-	goleak.VerifyTestMain(m)
+	// go-redis redials a dead server from a goroutine of its own, which sleeps for a second past Close.
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/redis/go-redis/v9/internal/pool.(*ConnPool).tryDial"))
 }
 
 // patient is for tests that are not about outages: a busy machine must not degrade their decisions.
