@@ -60,7 +60,7 @@ func (d *Decision) describe(c *backend.Check) {
 	d.Allowed, d.Banned, d.Degraded = c.Allowed, c.Banned, c.Degraded
 	d.hitQuota = c.Allowed && c.Remaining == 0 && c.Cost > 0
 	d.Limit, d.Remaining = int(c.Capacity), int(c.Remaining)
-	d.ResetAfter, d.resetAt = time.Duration(c.ResetAfter)*time.Microsecond, c.At+c.ResetAfter
+	d.ResetAfter, d.resetAt = time.Duration(c.ResetAfter)*time.Microsecond, c.At+c.ResetAfter // not duration(), or describe is too large to inline
 	if !c.Allowed {
 		d.RetryAfter = duration(c.Delay)
 	}

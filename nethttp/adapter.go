@@ -74,6 +74,7 @@ func (g *Guard) admit(w http.ResponseWriter, r, lent *http.Request, f request.Fr
 		}
 	}
 	claims := make([]core.Claim, 0, 4)
+	var unread error // why the last claim could not be made
 	for i, rule := range g.rules {
 		if rule.When != nil && !rule.When(lent) && (raw == lent || !rule.When(raw)) {
 			continue
@@ -83,15 +84,18 @@ func (g *Guard) admit(w http.ResponseWriter, r, lent *http.Request, f request.Fr
 			g.logError("a dry run could not read a request", i, err)
 			claims = claims[:len(claims)-1]
 		} else if err != nil {
-			request.ShareForm(r, lent)
-			g.fail(w, lent, i, err)
-			return nil, false
+			unread = err
+			break
 		}
 	}
-
 	if lent != r { // a response in the framework's terms reads the original
 		request.ShareForm(r, lent)
 	}
+	if unread != nil {
+		g.fail(w, lent, claims[len(claims)-1].Rule, unread)
+		return nil, false
+	}
+
 	v, err := g.group.Admit(r.Context(), claims...)
 	switch {
 	case err != nil:

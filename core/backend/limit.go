@@ -47,6 +47,9 @@ type Limit struct {
 
 // Equal tells whether two limits have the same settings.
 func (l *Limit) Equal(other *Limit) bool {
+	if l == other {
+		return true
+	}
 	a, b := *l, *other
 	a.Grid, b.Grid = nil, nil // the ID names the grid
 	return a == b

@@ -127,7 +127,7 @@ func (r *refusal) result(now time.Time) backend.Result {
 
 // covers tells whether c asks for more than was left, on terms no easier than the check that was refused.
 func (r *refusal) covers(c *backend.Check) bool {
-	return c.Cost >= min(r.Cost, r.Remaining+1) && (c.Limit == r.Limit || c.Limit.Equal(r.Limit)) &&
+	return c.Cost >= min(r.Cost, r.Remaining+1) && c.Limit.Equal(r.Limit) &&
 		(!c.MayQueue || (r.MayQueue && c.Patience <= r.Patience))
 }
 

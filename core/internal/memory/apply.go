@@ -18,11 +18,7 @@ func (c *claim) cell() algo.Cell {
 	if c.table == nil {
 		return c.record.cell()
 	}
-	cell := c.table.cell(c.index)
-	if cell.History == nil {
-		cell.History = &c.history
-	}
-	return cell
+	return c.table.cell(c.index)
 }
 
 // banSalt tells a ban's entry from its count's.

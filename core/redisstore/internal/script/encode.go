@@ -170,7 +170,7 @@ func (e *Encoder) shapeOf(op backend.Op, c *backend.Check, settings Settings) in
 
 // equal compares limits by value, since PolicyFor may make a new one for each request.
 func (s shape) equal(other shape) bool {
-	sameLimit := s.limit == other.limit || s.limit.Equal(other.limit)
+	sameLimit := s.limit.Equal(other.limit)
 	other.limit = s.limit
 	return sameLimit && s == other
 }
