@@ -10,6 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/ratelimit/ratelimit/core/backend"
+	"github.com/ratelimit/ratelimit/core/redisstore/internal/script"
 )
 
 const (
@@ -18,9 +19,9 @@ const (
 )
 
 // record notes how a call or its batch ended, under the lane's lock.
-func (l *lane) record(err error, c *call) {
+func (l *lane) record(err error, c *script.Call) {
 	s := l.store
-	if err == nil {
+	if l.answering = err == nil; l.answering {
 		if l.failures = 0; l.outage.Load() != nil {
 			l.outage.Store(nil)
 			l.announce(slog.LevelInfo, "ratelimit: Redis is back, and counts are shared again")
@@ -57,7 +58,7 @@ func (l *lane) probeLater(outage *error, name string) {
 		if l.outage.Load() != outage {
 			return
 		}
-		c := newCall(backend.Take, []backend.Check{{Limit: &probeLimit, Cost: 1}}, []string{name})
+		c := script.NewCall(backend.Take, []backend.Check{{Limit: &probeLimit, Cost: 1}}, []string{name})
 		if err := l.enqueue(c, time.Now().Add(l.store.timeout)).wait(c); err != nil && !errors.Is(err, redis.ErrClosed) {
 			l.probeLater(outage, name)
 		}

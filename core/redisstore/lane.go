@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ratelimit/ratelimit/core/backend"
+	"github.com/ratelimit/ratelimit/core/redisstore/internal/script"
 )
 
 const (
@@ -15,7 +16,7 @@ const (
 	maxBatch = 256
 	// A batch of earlyBatch checks is sent even while others are in flight, up to maxFlying. Redis then
 	// works on one while this process hands out the answers to another.
-	earlyBatch = maxBatch / 2
+	earlyBatch = maxBatch / 4
 	maxFlying  = 12
 	// A lane in use is patrolled this many times in a timeout, and at least every longestPatrol.
 	patrols       = 10
@@ -26,8 +27,8 @@ const (
 
 // A lane carries the calls for one node. Callers that arrive while a batch is in flight make up the next.
 //
-// go-redis does not stop reading when a context ends, so goroutines of the lane's do the sending, and one
-// that overruns is left behind.
+// A client need not stop reading when a context ends, so goroutines of the lane's do the sending, and one
+// that overruns is left behind. direct.go has the exception.
 type lane struct {
 	store *Store
 	node  string
@@ -39,8 +40,12 @@ type lane struct {
 	mu              sync.Mutex
 	waiting, flying []*batch
 	idle            []chan *batch
-	watched         bool
-	failures        int
+	// lent is the sender of a caller who finds the lane empty.
+	lent     *sender
+	watched  bool
+	failures int
+	// answering tells that the last batch got its answer.
+	answering bool
 }
 
 // An attempt says how long a caller waits.
@@ -62,7 +67,7 @@ func (s *Store) lane(node string) *lane {
 // do sends the call and waits for its answer. After an error, the call's items are not the caller's to read.
 //
 // It is the caller who tries again after a passing error, so that the rest of its batch does not wait.
-func (l *lane) do(c *call, try attempt) error {
+func (l *lane) do(c *script.Call, try attempt) error {
 	for pause := firstRetryPause; ; pause *= 2 {
 		err := l.doOnce(c, try)
 		passing, ok := err.(notRun) //nolint:errorlint // never wrapped, and errors.As would allocate
@@ -80,12 +85,12 @@ func (l *lane) do(c *call, try attempt) error {
 	}
 }
 
-func (l *lane) doOnce(c *call, try attempt) error {
+func (l *lane) doOnce(c *script.Call, try attempt) error {
 	if cause := l.outage.Load(); cause != nil {
 		return *cause
 	}
 	if !try.late {
-		return l.enqueue(c, try.deadline).wait(c)
+		return l.sendOrEnqueue(c, try.deadline).wait(c)
 	}
 	left := time.Until(try.deadline)
 	if left <= 0 && c.Op != backend.Settle { // a refund is worth sending even if nobody waits for it
@@ -102,16 +107,21 @@ func (l *lane) doOnce(c *call, try attempt) error {
 	}
 }
 
-func (l *lane) enqueue(c *call, deadline time.Time) *batch {
+func (l *lane) enqueue(c *script.Call, deadline time.Time) *batch {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	return l.add(c, deadline)
+}
+
+// add puts the call in the last waiting batch, or in a new one. It needs the lock.
+func (l *lane) add(c *script.Call, deadline time.Time) *batch {
 	last := len(l.waiting) - 1
 	if last < 0 || l.waiting[last].checks+len(c.Items) > maxBatch {
-		l.waiting, last = append(l.waiting, &batch{deadline: deadline, done: make(chan struct{})}), last+1
+		l.waiting, last = append(l.waiting, newBatch(deadline)), last+1
 		l.watch()
 	}
 	b := l.waiting[last]
-	b.calls, b.checks = append(b.calls, c), b.checks+len(c.Items)
+	b.add(c)
 	l.dispatch()
 	return b
 }
@@ -143,18 +153,13 @@ func (l *lane) dispatch() {
 
 // carry is a sender's goroutine.
 func (l *lane) carry(b *batch) {
-	var s sender
+	s := sender{client: l.store.client}
 	for work := make(chan *batch, 1); b != nil; {
 		err := s.send(l, b)
 		l.mu.Lock()
-		i := slices.Index(l.flying, b)
-		if i < 0 { // it overran
+		if !l.land(b, err) {
 			l.mu.Unlock()
 			return
-		}
-		l.flying = slices.Delete(l.flying, i, i+1)
-		if _, passing := errors.AsType[notRun](err); !passing {
-			l.record(err, b.calls[0])
 		}
 		next := l.next()
 		if next == nil {
@@ -167,6 +172,19 @@ func (l *lane) carry(b *batch) {
 			b = <-work
 		}
 	}
+}
+
+// land takes a batch out of flight, unless it overran and the patrol has. It needs the lock.
+func (l *lane) land(b *batch, err error) bool {
+	if b.overran {
+		return false
+	}
+	i := slices.Index(l.flying, b)
+	l.flying = slices.Delete(l.flying, i, i+1)
+	if _, passing := errors.AsType[notRun](err); !passing {
+		l.record(err, b.calls[0])
+	}
+	return true
 }
 
 // watch sets the lane's one timer, unless it is set. It needs the lock.
@@ -201,6 +219,6 @@ func (l *lane) patrol() {
 	for _, work := range l.idle {
 		close(work)
 	}
-	l.idle, l.watched = nil, false
+	l.idle, l.lent, l.watched = nil, nil, false
 	l.watch()
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ratelimit/ratelimit/core/backend"
 	"github.com/ratelimit/ratelimit/core/internal/algo"
+	"github.com/ratelimit/ratelimit/core/redisstore/internal/script"
 )
 
 // leases is the slots that this process holds on Redis. It renews them while their requests run; those
@@ -90,6 +91,6 @@ func (s *Store) renew() {
 // post renews a lease or, if its cost is negative, ends it. Nobody waits for the answer.
 func (s *Store) post(l lease) {
 	if lane := s.lane(s.placeOf(backend.Settle, &l.Check, l.name).node); lane.outage.Load() == nil {
-		lane.enqueue(newCall(backend.Settle, []backend.Check{l.Check}, []string{l.name}), time.Now().Add(s.timeout))
+		lane.enqueue(script.NewCall(backend.Settle, []backend.Check{l.Check}, []string{l.name}), time.Now().Add(s.timeout))
 	}
 }

@@ -18,14 +18,17 @@ const maxRounds = 4
 // notRun is the error of a call that changed nothing, and may pass if it is tried again.
 type notRun struct{ error }
 
-// A sender is the state of one sending goroutine.
-type sender struct{ encoder script.Encoder }
+// A sender is the state of one sending goroutine, or of a caller who does without one.
+type sender struct {
+	client  redis.UniversalClient
+	encoder script.Encoder
+	runs    []run
+}
 
 // A run is the calls that share one script.
 type run struct {
-	calls   []*call
-	scripts []*script.Call
-	cmd     onceOnly
+	calls []*script.Call
+	cmd   onceOnly
 	// uncached tells that Redis asked for the script's text.
 	uncached bool
 }
@@ -41,13 +44,14 @@ func (s *sender) send(l *lane, b *batch) error {
 	t := &l.store.topology
 	t.loadMap(b, b.calls[0].Items[0].Name)
 	bySlot := t.bySlot.Load()
-	runs := group(b.calls, bySlot || (t.ring != nil && l.node == ""))
+	runs := s.group(b.calls, bySlot || (t.ring != nil && l.node == ""))
 
 	var failure, passing error
 	answered := false
 	for round := 1; len(runs) > 0; round++ {
 		s.execute(b, l, runs)
-		runs = slices.DeleteFunc(runs, func(r *run) bool {
+		again := runs[:0]
+		for _, r := range runs {
 			err := r.read(l)
 			curable := r.uncached || errors.Is(err, script.ErrWrongTime)
 			switch {
@@ -57,7 +61,8 @@ func (s *sender) send(l *lane, b *batch) error {
 				t.bySlot.Store(true)
 				answered, err = true, errCrossSlot
 			case curable && round < maxRounds && b.Err() == nil:
-				return false
+				again = append(again, r)
+				continue
 			case curable || surelyNotRun(err):
 				err = notRun{err}
 				passing = err
@@ -65,10 +70,10 @@ func (s *sender) send(l *lane, b *batch) error {
 				failure = err
 			}
 			for _, c := range r.calls {
-				c.err = err
+				c.Err = err
 			}
-			return true
-		})
+		}
+		runs = again
 	}
 	if failure == nil && !answered {
 		return passing
@@ -76,39 +81,32 @@ func (s *sender) send(l *lane, b *batch) error {
 	return failure
 }
 
-func group(calls []*call, byTag bool) (runs []*run) {
-	if !byTag || len(calls) == 1 {
-		runs = []*run{{calls: calls}}
-	} else {
-		of := make(map[string]*run, len(calls))
-		for _, c := range calls {
-			tag := tagOf(c.Items[0].Name)
-			if of[tag] == nil {
-				of[tag] = new(run)
-				runs = append(runs, of[tag])
-			}
-			of[tag].calls = append(of[tag].calls, c)
+// group divides the calls into runs, which last until the next batch.
+func (s *sender) group(calls []*script.Call, byTag bool) []run {
+	if s.runs = s.runs[:0]; !byTag || len(calls) == 1 {
+		s.runs = append(s.runs, run{calls: calls})
+		return s.runs
+	}
+	places := make(map[string]int, len(calls))
+	for i, c := range calls {
+		tag := tagOf(c.Items[0].Name)
+		if at, ok := places[tag]; ok {
+			s.runs[at].calls = append(s.runs[at].calls, c)
+		} else {
+			places[tag], s.runs = len(s.runs), append(s.runs, run{calls: calls[i : i+1 : i+1]})
 		}
 	}
-	for _, r := range runs {
-		r.scripts = make([]*script.Call, len(r.calls))
-		for i, c := range r.calls {
-			r.scripts[i] = &c.Call
-		}
-	}
-	return runs
+	return s.runs
 }
 
 // execute sends the runs in one round trip, and leaves each one's outcome in its command.
-func (s *sender) execute(ctx context.Context, l *lane, runs []*run) {
+func (s *sender) execute(ctx context.Context, l *lane, runs []run) {
 	store := l.store
-	settings := script.Settings{Now: store.now().UnixMicro() + l.skew.Load(), Grace: 1, Lease: store.lease.Microseconds()}
-	if store.clock != nil { // keys expire on Redis's clock, and a replica whose own is behind still needs them
-		settings.CallersClock, settings.Grace = true, 60
-	}
+	settings := script.Settings{Now: store.now().UnixMicro() + l.skew.Load(), CallersClock: store.clock != nil, Lease: store.lease.Microseconds()}
 	var loaded []*script.Source
-	for _, r := range runs {
-		source, args := s.encoder.Encode(r.scripts, settings)
+	for i := range runs {
+		r := &runs[i]
+		source, args := s.encoder.Encode(r.calls, settings)
 		args[0], args[1] = "evalsha", &source.SHA
 		if r.uncached && !slices.Contains(loaded, source) {
 			args[0], args[1], loaded = "eval", &source.Text, append(loaded, source)
@@ -116,10 +114,10 @@ func (s *sender) execute(ctx context.Context, l *lane, runs []*run) {
 		r.cmd = onceOnly{redis.NewIntSliceCmd(ctx, args...)}
 	}
 	if len(runs) == 1 {
-		runs[0].cmd.SetErr(store.client.Process(ctx, runs[0].cmd))
+		runs[0].cmd.SetErr(s.client.Process(ctx, runs[0].cmd))
 		return
 	}
-	pipeline := store.client.Pipeline()
+	pipeline := s.client.Pipeline()
 	for _, r := range runs {
 		_ = pipeline.Process(ctx, r.cmd) // only queues it
 	}
@@ -134,11 +132,11 @@ func (s *sender) execute(ctx context.Context, l *lane, runs []*run) {
 
 func (r *run) read(l *lane) error {
 	reply, err := r.cmd.Result()
-	if r.uncached = redis.HasErrorPrefix(err, "NOSCRIPT"); err != nil {
+	if r.uncached = err != nil && redis.HasErrorPrefix(err, "NOSCRIPT"); err != nil {
 		return err
 	}
 	store := l.store
-	now, replaced, err := script.Decode(r.scripts, reply)
+	now, replaced, err := script.Decode(r.calls, reply)
 	if errors.Is(err, script.ErrWrongTime) && store.clock == nil {
 		l.skew.Store(now - time.Now().UnixMicro())
 	}

@@ -21,6 +21,7 @@ import (
 
 	"github.com/ratelimit/ratelimit/core"
 	"github.com/ratelimit/ratelimit/core/backend"
+	"github.com/ratelimit/ratelimit/core/redisstore/internal/script"
 )
 
 // A Store is a [core.Store] on Redis. It needs no closing: its goroutines end when it is idle.
@@ -92,7 +93,7 @@ func (s *Store) perform(op backend.Op, checks []backend.Check, names []string, a
 		return nil
 	}
 	s.leases.before(op, checks)
-	c := newCall(op, checks, names)
+	c := script.NewCall(op, checks, names)
 	serial := stamp(c.Items)
 	err := s.lane(at.node).do(c, try)
 	if s.outgrownBy(err) {

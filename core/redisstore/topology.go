@@ -16,6 +16,8 @@ type topology struct {
 	client  redis.UniversalClient
 	cluster cluster
 	ring    ring
+	// direct is the client, if a lone caller may use it from its own goroutine.
+	direct *redis.Client
 
 	// bySlot tells that a script may touch only the keys of one hash tag.
 	bySlot atomic.Bool
@@ -38,7 +40,7 @@ func (t *topology) learn(client redis.UniversalClient) {
 	if v := reflect.ValueOf(client); client == nil || (v.Kind() == reflect.Pointer && v.IsNil()) {
 		panic("ratelimit: the client given to redisstore.New is nil; make one with redis.NewClient")
 	}
-	t.client = client
+	t.client, t.direct = client, boundable(client)
 	t.cluster, _ = client.(cluster)
 	t.ring, _ = client.(ring)
 	_, single := client.(*redis.Client)

@@ -1,6 +1,10 @@
 package script
 
-import "github.com/ratelimit/ratelimit/core/backend"
+import (
+	"slices"
+
+	"github.com/ratelimit/ratelimit/core/backend"
+)
 
 // An Item is a check and the Redis key of its count.
 type Item struct {
@@ -16,21 +20,39 @@ type Item struct {
 type Call struct {
 	Op    backend.Op
 	Items []Item
+	// Err is why the items have no results. It is the sender's to set.
+	Err error
 
 	// Calls that ask the same of the same key are sent as one crowd. The first has its size, and the
 	// others 0. Each points to the next.
 	crowd int
 	next  *Call
+
+	first [1]Item // spares the usual call an allocation
+}
+
+// NewCall returns a call with its own copy of the checks, as its caller may stop waiting for it.
+func NewCall(op backend.Op, checks []backend.Check, names []string) *Call {
+	c := &Call{Op: op}
+	c.Items = slices.Grow(c.first[:0], len(checks))[:len(checks)]
+	for i := range checks {
+		c.Items[i].Check, c.Items[i].Name = checks[i], names[i]
+	}
+	return c
 }
 
 func (c *Call) decides() bool { return c.Op == backend.Take || c.Op == backend.Peek }
 
+// plain tells whether the call is one charge, which nothing but its own count can refuse.
+func (c *Call) plain() bool {
+	item := &c.Items[0]
+	return c.Op == backend.Take && len(c.Items) == 1 && item.Cost > 0 && item.Limit.Ban == 0
+}
+
 // gregarious tells whether charging n such calls is the same as charging one n times the cost.
 func (c *Call) gregarious() bool {
-	item := &c.Items[0]
-	l := item.Limit
-	return c.Op == backend.Take && len(c.Items) == 1 && item.Cost > 0 &&
-		!queued(l) && l.Ban == 0 && l.Algorithm != backend.Concurrency && l.Algorithm != backend.WarmingBucket
+	l := c.Items[0].Limit
+	return c.plain() && !queued(l) && l.Algorithm != backend.Concurrency && l.Algorithm != backend.WarmingBucket
 }
 
 func queued(l *backend.Limit) bool { return l.Queue > 0 }

@@ -2,10 +2,8 @@ package script
 
 import (
 	"slices"
-	"strconv"
 
 	"github.com/ratelimit/ratelimit/core/backend"
-	"github.com/ratelimit/ratelimit/core/internal/algo"
 )
 
 // Settings is what a run needs beside its calls. Times are in microseconds.
@@ -13,9 +11,7 @@ type Settings struct {
 	// Now is the time or, unless CallersClock is set, a guess at Redis's.
 	Now          int64
 	CallersClock bool
-	// Grace is how many seconds a key outlives its state.
-	Grace int64
-	Lease int64
+	Lease        int64
 }
 
 // An Encoder turns calls into the arguments of a script. It keeps its buffers from run to run.
@@ -24,8 +20,9 @@ type Encoder struct {
 	shapes  []shape
 	places  []place
 	keyUses []keyUse // by place in KEYS
-	checks  []byte
-	calls   []byte
+	input   []byte
+	// sent is the last input, which the next one often equals. A hook may keep it, so it is never changed.
+	sent *string
 }
 
 // A place is where an item's shape is in the list of them and its key in KEYS, counted from 1.
@@ -38,15 +35,6 @@ type keyUse struct {
 	shape  int
 }
 
-// A shape is all of a check that the script reads. Most batches have one or two.
-type shape struct {
-	limit                   *backend.Limit
-	cost, patience, receipt int64
-	trial                   int32
-	op                      backend.Op
-	mayQueue, mayBan        bool
-}
-
 // Encode returns the script for the calls and its command, of which the first two words are left blank.
 func (e *Encoder) Encode(calls []*Call, settings Settings) (*Source, []any) {
 	if e.keys == nil {
@@ -54,7 +42,7 @@ func (e *Encoder) Encode(calls []*Call, settings Settings) (*Source, []any) {
 	}
 	clear(e.keys)
 	clear(e.keyUses)
-	e.shapes, e.places, e.keyUses, e.checks = e.shapes[:0], e.places[:0], e.keyUses[:0], e.checks[:0]
+	e.shapes, e.places, e.keyUses = e.shapes[:0], e.places[:0], e.keyUses[:0]
 
 	used := usedBy(calls)
 	args := make([]any, 3, 4+len(calls))
@@ -70,29 +58,50 @@ func (e *Encoder) Encode(calls []*Call, settings Settings) (*Source, []any) {
 				}
 			}
 			e.keyUses[key-1].items++
-			e.places = append(e.places, place{e.shapeOf(call.Op, &item.Check, settings), key})
+			e.places = append(e.places, place{e.shapeOf(call.Op, &item.Check), key})
 		}
-		e.gather(call, e.places[len(e.places)-1])
+		if e.gather(call, e.places[len(e.places)-1]); call.crowd == 0 {
+			used |= usesCrowd
+		}
 	}
 	args[2] = len(args) - 3
-	e.listCalls(calls)
 
-	input := object(make([]byte, 0, len(e.checks)+len(e.calls)+96)).number("grace", settings.Grace).flag("strings", used&usesStrings != 0)
+	input := object(append(e.input[:0], '{'))
 	if settings.CallersClock {
 		input = input.number("now", settings.Now)
 	}
-	return used.source(), append(args, input.list("checks", e.checks).list("calls", e.calls).close())
+	if e.isRow(calls) {
+		if used, input = used|usesRow, e.shapes[0].terms(input, settings); used&usesCrowd != 0 {
+			input = e.listCrowds(input)
+		}
+	} else {
+		input = e.listCalls(e.listChecks(input, settings), calls)
+	}
+	if e.input = input.close(); e.sent == nil || *e.sent != string(e.input) {
+		e.sent = new(string(e.input))
+	}
+	return used.source(), append(args, e.sent)
 }
 
 func usedBy(calls []*Call) (used uses) {
 	for _, call := range calls {
 		for i := range call.Items {
-			if used |= 1 << call.Items[i].Limit.Algorithm; call.Items[i].Limit.Ban > 0 || call.Op == backend.Reset {
+			l := call.Items[i].Limit
+			if used |= 1 << l.Algorithm; l.Ban > 0 || call.Op == backend.Reset {
 				used |= usesBan
+			}
+			if l.Grid != nil {
+				used |= usesGrid
 			}
 		}
 	}
 	return used
+}
+
+// isRow tells whether row.lua can decide the calls.
+func (e *Encoder) isRow(calls []*Call) bool {
+	return len(e.shapes) == 1 && len(e.places) == len(calls) && calls[0].plain() &&
+		(len(e.keyUses) == len(calls) || calls[0].gregarious())
 }
 
 // gather adds a call to the crowd on its key, or starts one. All calls in a batch are waiting at the
@@ -111,20 +120,39 @@ func (e *Encoder) gather(call *Call, at place) {
 	call.crowd, call.next, use.leader.next = 0, use.leader.next, call
 }
 
-// listCalls writes the list that main.lua describes.
-func (e *Encoder) listCalls(calls []*Call) {
-	e.calls = e.calls[:0]
+// listCrowds writes the list that row.lua describes.
+func (e *Encoder) listCrowds(input object) object {
+	crowds := input.list("crowds")
+	for i, use := range e.keyUses {
+		if use.items > 1 {
+			crowds = crowds.number(i + 1).number(use.items)
+		}
+	}
+	return crowds.close()
+}
+
+func (e *Encoder) listChecks(input object, settings Settings) object {
+	checks := input.list("checks")
+	for _, s := range e.shapes {
+		checks = list(s.terms(s.role(checks.object()), settings).close())
+	}
+	return checks.close()
+}
+
+// listCalls writes the list that batch.lua describes.
+func (e *Encoder) listCalls(input object, calls []*Call) object {
+	numbers := input.list("calls")
 	var row place // of the last call in the row that is being written, or zero
 	endRow := func() {
 		if row.key > 0 {
-			e.calls, row = appendNumber(e.calls, row.key), place{}
+			numbers, row = numbers.number(row.key), place{}
 		}
 	}
 	places := e.places
 	for _, call := range calls {
 		own, head := places[:len(call.Items)], len(call.Items)
 		places = places[len(own):]
-		alone := call.gregarious() && e.keyUses[own[0].key-1].items == 1
+		alone := call.plain() && e.keyUses[own[0].key-1].items == 1
 		switch {
 		case call.crowd == 0:
 			continue
@@ -137,40 +165,23 @@ func (e *Encoder) listCalls(calls []*Call) {
 		if endRow(); alone {
 			head, row = 0, own[0]
 		}
-		e.calls = appendNumber(e.calls, head)
+		numbers = numbers.number(head)
 		for _, at := range own {
-			e.calls = appendNumber(appendNumber(e.calls, at.shape), at.key)
+			numbers = numbers.number(at.shape).number(at.key)
 		}
 	}
 	endRow()
-}
-
-func appendNumber(list []byte, n int) []byte {
-	return append(strconv.AppendInt(list, int64(n), 10), ',')
+	return numbers.close()
 }
 
 // shapeOf returns the check's place in the list of shapes, counted from 1.
-func (e *Encoder) shapeOf(op backend.Op, c *backend.Check, settings Settings) int {
-	s := shape{limit: c.Limit, cost: c.Cost, trial: c.Trial, op: op, mayQueue: c.MayQueue, mayBan: c.MayBan}
-	if c.MayQueue || c.Limit.Ban > 0 {
-		s.patience = min(c.Patience, algo.Horizon)
-	}
-	if op == backend.Settle || c.Limit.Algorithm == backend.Concurrency {
-		s.receipt = c.Receipt
-	}
+func (e *Encoder) shapeOf(op backend.Op, c *backend.Check) int {
+	s := shapeFor(op, c)
 	const searched = 8
 	recent := max(len(e.shapes)-searched, 0)
 	if i := slices.IndexFunc(e.shapes[recent:], s.equal); i >= 0 {
 		return recent + i + 1
 	}
 	e.shapes = append(e.shapes, s)
-	e.checks = append(append(e.checks, s.encode(e.checks[len(e.checks):], settings)...), ',')
 	return len(e.shapes)
-}
-
-// equal compares limits by value, since PolicyFor may make a new one for each request.
-func (s shape) equal(other shape) bool {
-	sameLimit := s.limit.Equal(other.limit)
-	other.limit = s.limit
-	return sameLimit && s == other
 }

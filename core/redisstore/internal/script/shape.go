@@ -1,25 +1,55 @@
 package script
 
 import (
-	"strconv"
-
 	"github.com/ratelimit/ratelimit/core/backend"
 	"github.com/ratelimit/ratelimit/core/internal/algo"
 )
 
+// A shape is all of a check that the script reads. Most batches have one or two.
+type shape struct {
+	limit                   *backend.Limit
+	cost, patience, receipt int64
+	trial                   int32
+	op                      backend.Op
+	mayQueue, mayBan        bool
+}
+
+func shapeFor(op backend.Op, c *backend.Check) shape {
+	s := shape{limit: c.Limit, cost: c.Cost, trial: c.Trial, op: op, mayQueue: c.MayQueue, mayBan: c.MayBan}
+	if c.MayQueue || c.Limit.Ban > 0 {
+		s.patience = min(c.Patience, algo.Horizon)
+	}
+	if op == backend.Settle || c.Limit.Algorithm == backend.Concurrency {
+		s.receipt = c.Receipt
+	}
+	return s
+}
+
+// equal compares limits by value, since PolicyFor may make a new one for each request.
+func (s shape) equal(other shape) bool {
+	sameLimit := s.limit.Equal(other.limit)
+	other.limit = s.limit
+	return sameLimit && s == other
+}
+
 var opNames = [...]string{backend.Take: "decide", backend.Peek: "decide", backend.Settle: "settle", backend.Reset: "reset"}
 
-// encode writes the fields that the shape's algorithm reads.
-func (s shape) encode(buffer []byte, settings Settings) []byte {
+// role writes the fields that batch.lua and a ban read.
+func (s shape) role(o object) object {
+	o = o.word("op", opNames[s.op]).word("algorithm", algorithms[s.limit.Algorithm].name).
+		number("trial", int64(s.trial)).flag("charges", s.op == backend.Take && s.cost > 0)
+	if s.limit.Ban > 0 {
+		o = o.number("ban", s.limit.Ban).number("patience", s.patience).flag("mayBan", s.mayBan).flag("mayQueue", s.mayQueue)
+	}
+	return o
+}
+
+// terms writes the fields that the shape's algorithm reads.
+func (s shape) terms(o object, settings Settings) object {
 	l := s.limit
-	o := object(buffer).word("op", opNames[s.op]).word("algorithm", algorithmNames[l.Algorithm]).
-		number("cost", s.cost).number("size", l.Size).number("trial", int64(s.trial)).
-		flag("charges", s.op == backend.Take && s.cost > 0).flag("queued", queued(l))
+	o = o.number("cost", s.cost).number("size", l.Size).flag("queued", queued(l))
 	if s.op == backend.Settle || l.Algorithm == backend.Concurrency {
 		o = o.number("receipt", s.receipt)
-	}
-	if l.Ban > 0 {
-		o = o.number("ban", l.Ban).number("patience", s.patience).flag("mayBan", s.mayBan).flag("mayQueue", s.mayQueue)
 	}
 
 	asked := backend.Check{Limit: l, Cost: s.cost, Patience: s.patience, MayQueue: s.mayQueue}
@@ -29,7 +59,7 @@ func (s shape) encode(buffer []byte, settings Settings) []byte {
 	switch l.Algorithm {
 	case backend.FixedWindow:
 		if o = o.number("period", l.Period); l.Grid != nil {
-			o = append(o.name("grid"), encodeGrid(l.Grid, settings.Now)...)
+			o = encodeGrid(o.object("grid"), l.Grid, settings.Now).close()
 		}
 	case backend.SlidingWindow, backend.SlidingLog:
 		o = o.number("period", l.Period).number("slice", l.Slice)
@@ -46,12 +76,12 @@ func (s shape) encode(buffer []byte, settings Settings) []byte {
 	case backend.Concurrency:
 		o = o.number("lease", settings.Lease)
 	}
-	return o.close()
+	return o
 }
 
 // encodeGrid gives the windows around a guess at the time: from a moment before it, one that ends at
 // first, and then even steps.
-func encodeGrid(grid *backend.Grid, guess int64) []byte {
+func encodeGrid(o object, grid *backend.Grid, guess int64) object {
 	const margin = 500_000
 	from := guess - margin
 	first := grid.End(from)
@@ -62,40 +92,5 @@ func encodeGrid(grid *backend.Grid, guess int64) []byte {
 		till = grid.End(first)
 		step = till - first
 	}
-	return object(nil).number("from", from).number("first", first).number("step", step).number("till", till).close()
+	return o.number("from", from).number("first", first).number("step", step).number("till", till)
 }
-
-// An object is a JSON object being written. Its names and words are this package's, and need no escaping.
-type object []byte
-
-func (o object) name(name string) object {
-	opening := byte(',')
-	if len(o) == 0 {
-		opening = '{'
-	}
-	return append(append(append(o, opening, '"'), name...), '"', ':')
-}
-
-func (o object) number(name string, n int64) object { return strconv.AppendInt(o.name(name), n, 10) }
-
-func (o object) real(name string, x float64) object {
-	return strconv.AppendFloat(o.name(name), x, 'g', -1, 64)
-}
-
-func (o object) word(name, word string) object {
-	return append(append(append(o.name(name), '"'), word...), '"')
-}
-
-func (o object) flag(name string, set bool) object {
-	if set {
-		return append(o.name(name), "true"...)
-	}
-	return o
-}
-
-// list takes items that each end in a comma.
-func (o object) list(name string, items []byte) object {
-	return append(append(append(o.name(name), '['), items[:len(items)-1]...), ']')
-}
-
-func (o object) close() []byte { return append(o, '}') }

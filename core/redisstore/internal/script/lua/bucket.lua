@@ -1,88 +1,86 @@
 -- An amount is whole units and ticks, since ticks alone would pass 2^53.
-do
-  -- Returns a * b as its rounded value and the error of that rounding (Dekker's product).
-  local function exactProduct(a, b)
-    local ha, hb = a * 134217729, b * 134217729
-    ha, hb = ha - (ha - a), hb - (hb - b)
-    local la, lb, p = a - ha, b - hb, a * b
-    return p, ((ha * hb - p) + ha * lb + la * hb) + la * lb
+
+local SPLIT = 2 ^ 27 + 1
+
+-- Returns the quotient and remainder of (a * b + c) / d.
+local function divide(a, b, c, d)
+  local rest, quotient = a * b, 0
+  if rest >= EXACT / 4 then
+    -- Dekker's product: each factor is split into a high and a low half, whose products are exact.
+    quotient = math.floor(rest / d)
+    local ha, hb, hq, hd = a * SPLIT, b * SPLIT, quotient * SPLIT, d * SPLIT
+    ha, hb, hq, hd = ha - (ha - a), hb - (hb - b), hq - (hq - quotient), hd - (hd - d)
+    local la, lb, lq, ld, ab, qd = a - ha, b - hb, quotient - hq, d - hd, rest, quotient * d
+    local abError, qdError = ha * hb - ab + ha * lb + la * hb + la * lb, hq * hd - qd + hq * ld + lq * hd + lq * ld
+    rest = (ab - qd) + (abError - qdError)
   end
-
-  -- Returns the quotient and remainder of (a * b + c) / d.
-  local function divide(a, b, c, d)
-    local rest, quotient = a * b, 0
-    if rest >= EXACT / 4 then
-      quotient = floor(rest / d)
-      local p, pError = exactProduct(a, b)
-      local q, qError = exactProduct(quotient, d)
-      rest = (p - q) + (pError - qError)
-    end
-    rest = rest + c
-    local remainder = rest % d
-    return quotient + (rest - remainder) / d, remainder
-  end
-
-  -- Returns the whole microseconds in which an amount drains, and the ticks by which it is early.
-  local function drain(units, ticks, unit, speed)
-    local time, rest = divide(units, unit, ticks, speed)
-    if rest > 0 then return time + 1, speed - rest end
-    return time, 0
-  end
-
-  local function load(s, _, text, c)
-    if text then
-      local ends, early, speed = match(text, '^0*(%d+) (%d+) (%d+)$')
-      if not ends then return false end
-      ends, early, speed = ends + 0, early + 0, speed + 0
-      if ends >= EXACT or early >= speed or speed >= 2 ^ 40 then return false end
-      s.stored = ends
-      if ends > now then
-        s.ends, s.speed, s.used, s.ticks = ends, speed, divide(ends - now, speed, -early, c.unit)
-        return true
-      end
-    end
-    s.ends, s.speed, s.used, s.ticks = now, c.speed, 0, 0
-    return true
-  end
-
-  local function fill(s, c, units, ticks, speed)
-    local time, early = drain(units, ticks, c.unit, speed)
-    if time > HORIZON then time, early, units, ticks = HORIZON, 0, divide(HORIZON, speed, 0, c.unit) end
-    s.ends, s.early, s.speed, s.used, s.ticks, s.dirty = now + time, early, speed, units, ticks, true
-  end
-
-  local function decide(s, c, cost, commit)
-    local units, ticks = s.used, s.ticks
-    local after, delay = units + cost, 0
-    local allowed = after < c.reachable or (after == c.reachable and ticks <= c.reachableTicks)
-    if not allowed then
-      delay = drain(after - c.reachable, ticks - c.reachableTicks, c.unit, s.speed)
-    elseif commit then
-      if c.queued and after >= c.size then delay = drain(after - c.size, ticks, c.unit, c.speed) end
-      fill(s, c, after, ticks, c.speed)
-      units = after
-    end
-    local remaining = c.room - units - (ticks > c.roomTicks and 1 or 0)
-    return allowed, remaining > 0 and remaining or 0, delay, s.ends - now
-  end
-
-  local function settle(s, c)
-    local units, ticks = s.used, s.ticks
-    if c.cost > 0 then
-      if units + c.cost >= MAX_USED then return fill(s, c, MAX_USED, 0, c.speed) end
-      return fill(s, c, units + c.cost, ticks, c.speed)
-    end
-    local followed = c.queued and s.ends ~= c.receipt and (units > c.size or (units == c.size and ticks > 0))
-    if followed or c.receipt <= now or s.ends == now then return end
-    local undrained, undrainedTicks = divide(c.receipt - now, s.speed, 0, c.unit)
-    if undrained >= -c.cost then undrained, undrainedTicks = -c.cost, 0 end
-    units, ticks = units - undrained, ticks - undrainedTicks
-    if ticks < 0 then units, ticks = units - 1, ticks + c.unit end
-    if units < 0 then units, ticks = 0, 0 end
-    fill(s, c, units, ticks, s.speed)
-  end
-
-  local function save(s) return format('%d %d %d', s.ends, s.early, s.speed) end
-
-  algorithms.bucket = { load = load, decide = decide, settle = settle, save = save }
+  rest = rest + c
+  local remainder = rest % d
+  return quotient + (rest - remainder) / d, remainder
 end
+
+-- Returns the whole microseconds in which an amount drains, and the ticks by which it is early.
+local function drain(units, ticks, unit, speed)
+  local time, rest = divide(units, unit, ticks, speed)
+  if rest > 0 then return time + 1, speed - rest end
+  return time, 0
+end
+
+local function load(s, _, text, c)
+  if text then
+    local ends, early, speed = match(text, '^0*([0-9]+) ([0-9]+) ([0-9]+)$')
+    if not ends then return false end
+    ends, early, speed = ends + 0, early + 0, speed + 0
+    if ends >= EXACT or early >= speed or speed >= 2 ^ 40 then return false end
+    s.stored = ends
+    if ends > now then
+      s.ends, s.speed, s.used, s.ticks = ends, speed, divide(ends - now, speed, -early, c.unit)
+      return true
+    end
+  end
+  s.ends, s.speed, s.used, s.ticks = now, c.speed, 0, 0
+  return true
+end
+
+local function fill(s, c, units, ticks, speed)
+  local time, early = drain(units, ticks, c.unit, speed)
+  if time > HORIZON then time, early, units, ticks = HORIZON, 0, divide(HORIZON, speed, 0, c.unit) end
+  s.ends, s.early, s.speed, s.used, s.ticks, s.dirty = now + time, early, speed, units, ticks, true
+end
+
+local function decide(s, c, cost, commit)
+  local units, ticks = s.used, s.ticks
+  local after, delay = units + cost, 0
+  local allowed = after < c.reachable or (after == c.reachable and ticks <= c.reachableTicks)
+  if not allowed then
+    delay = drain(after - c.reachable, ticks - c.reachableTicks, c.unit, s.speed)
+  elseif commit then
+    if c.queued and after >= c.size then delay = drain(after - c.size, ticks, c.unit, c.speed) end
+    fill(s, c, after, ticks, c.speed)
+    units = after
+  end
+  local remaining = c.room - units - (ticks > c.roomTicks and 1 or 0)
+  return allowed, remaining > 0 and remaining or 0, delay, s.ends - now
+end
+
+local function save(s) return format('%d %d %d', s.ends, s.early, s.speed) end
+
+-- A row needs nothing below.
+
+local function settle(s, c)
+  local units, ticks = s.used, s.ticks
+  if c.cost > 0 then
+    if units + c.cost >= MAX_USED then return fill(s, c, MAX_USED, 0, c.speed) end
+    return fill(s, c, units + c.cost, ticks, c.speed)
+  end
+  local followed = c.queued and s.ends ~= c.receipt and (units > c.size or (units == c.size and ticks > 0))
+  if followed or c.receipt <= now or s.ends == now then return end
+  local undrained, undrainedTicks = divide(c.receipt - now, s.speed, 0, c.unit)
+  if undrained >= -c.cost then undrained, undrainedTicks = -c.cost, 0 end
+  units, ticks = units - undrained, ticks - undrainedTicks
+  if ticks < 0 then units, ticks = units - 1, ticks + c.unit end
+  if units < 0 then units, ticks = 0, 0 end
+  fill(s, c, units, ticks, s.speed)
+end
+
+local algorithm = { load = load, decide = decide, settle = settle, save = save }

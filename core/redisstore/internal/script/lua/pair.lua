@@ -1,8 +1,8 @@
 -- Fixed windows and bans store two numbers.
-local function loadPair(s, _, text)
+local function load(s, _, text)
   local ends, used = now, 0
   if text then
-    ends, used = match(text, '^0*(%d+) (%d+)$')
+    ends, used = match(text, '^0*([0-9]+) ([0-9]+)$')
     if not ends then return false end
     ends, used = ends + 0, used + 0
     s.stored = ends
@@ -11,4 +11,4 @@ local function loadPair(s, _, text)
   return ends < EXACT and used < EXACT
 end
 
-local function savePair(s) return format('%d %d', s.ends, s.used) end
+local function save(s) return format('%d %d', s.ends, s.used) end

@@ -1,49 +1,50 @@
 -- A lease is the member "receipt count", scored by when it runs out.
-do
-  local RETRY = 1e6
 
-  local function load(s, key)
-    local head = readSorted(s, key, '0')
-    s.used = tonumber(match(head or '0', '^%d+$') or EXACT)
-    if not head or s.used >= EXACT then return not head end
-    for _, lease in ipairs(call('ZRANGEBYSCORE', key, '1', format('%d', now))) do
-      local _, count = parseMember(lease)
-      if not count or count > s.used then return false end
-      s.used, s.trim = s.used - count, true
-    end
-    return true
+local RETRY = 1e6
+
+local function load(s, key)
+  local head = readSorted(s, key, '0')
+  s.used, s.trim = tonumber(match(head or '0', '^%d+$') or EXACT), false
+  if not head or s.used >= EXACT then return not head end
+  for _, lease in ipairs(call('ZRANGEBYSCORE', key, '1', format('%d', now))) do
+    local _, count = parseMember(lease)
+    if not count or count > s.used then return false end
+    s.used, s.trim = s.used - count, true
   end
-
-  local function change(s, c, by)
-    s.used, s.dirty = math.max(s.used + by, 0), true
-    s.ends = s.used > 0 and now + c.lease or now
-  end
-
-  local function hold(s, c, cost, by)
-    call('ZADD', s.key, format('%d', now + c.lease), format('%d %d', c.receipt, cost))
-    change(s, c, by)
-  end
-
-  local function decide(s, c, cost, commit)
-    local allowed = s.used + cost <= c.size
-    if allowed and commit then hold(s, c, cost, cost) end
-    return allowed, math.max(c.size - s.used, 0), allowed and 0 or RETRY, s.used > 0 and RETRY or 0
-  end
-
-  -- A negative cost ends the lease, and a positive one renews it. One that has run out stays out.
-  local function settle(s, c)
-    local lease = format('%d %d', c.receipt, math.abs(c.cost))
-    if (tonumber(call('ZSCORE', s.key, lease)) or 0) <= now then return end
-    if c.cost > 0 then return hold(s, c, c.cost, 0) end
-    s.released = s.released or {}
-    s.released[#s.released + 1] = lease
-    change(s, c, c.cost)
-  end
-
-  local function save(s)
-    writeSorted(s, format('%d', s.used), s.trim)
-    for _, lease in ipairs(s.released or {}) do call('ZREM', s.key, lease) end
-  end
-
-  algorithms.slots = { load = load, decide = decide, settle = settle, save = save, heldThroughReset = true }
+  return true
 end
+
+local function change(s, c, by)
+  s.used, s.dirty = math.max(s.used + by, 0), true
+  s.ends = s.used > 0 and now + c.lease or now
+end
+
+local function hold(s, c, cost, by)
+  call('ZADD', s.key, format('%d', now + c.lease), format('%d %d', c.receipt, cost))
+  change(s, c, by)
+end
+
+local function decide(s, c, cost, commit)
+  local allowed = s.used + cost <= c.size
+  if allowed and commit then hold(s, c, cost, cost) end
+  return allowed, math.max(c.size - s.used, 0), allowed and 0 or RETRY, s.used > 0 and RETRY or 0
+end
+
+local function save(s)
+  writeSorted(s, format('%d', s.used), s.trim)
+  for _, lease in ipairs(s.released or {}) do call('ZREM', s.key, lease) end
+end
+
+-- A row needs nothing below.
+
+-- A negative cost ends the lease, and a positive one renews it. One that has run out stays out.
+local function settle(s, c)
+  local lease = format('%d %d', c.receipt, math.abs(c.cost))
+  if (tonumber(call('ZSCORE', s.key, lease)) or 0) <= now then return end
+  if c.cost > 0 then return hold(s, c, c.cost, 0) end
+  s.released = s.released or {}
+  s.released[#s.released + 1] = lease
+  change(s, c, c.cost)
+end
+
+local algorithm = { load = load, decide = decide, settle = settle, save = save, heldThroughReset = true }

@@ -1,67 +1,67 @@
-do
-  local min, max = math.min, math.max
-  local ROUNDING = 1e-4
+local min, max = math.min, math.max
+local ROUNDING = 1e-4
 
-  local function wholeMicros(t) return ceil(max(t - ROUNDING, 0)) end
+local function wholeMicros(t) return math.ceil(max(t - ROUNDING, 0)) end
 
-  local function time(c, warmth, units)
-    local flat, chill = units * (c.unit / c.speed), max(c.warmUp / 2 - warmth, 0)
-    local slow = min(flat, chill)
-    return flat + 2 * slow * (2 * chill - slow) / c.warmUp
-  end
-
-  local function fit(c, warmth, span)
-    span = span + ROUNDING
-    if span < 0 then return 0 end
-    local chill = max(c.warmUp / 2 - warmth, 0)
-    local flat = span - 2 * chill * chill / c.warmUp
-    if flat < chill then
-      local slope = 1 + 4 * chill / c.warmUp
-      flat = 2 * span / (slope + math.sqrt(slope * slope - 8 * span / c.warmUp))
-    end
-    return floor(flat / (c.unit / c.speed)) + 1
-  end
-
-  local function setPace(s, ahead, warmth)
-    s.ahead, s.warmth, s.ends, s.dirty = ahead, warmth, now + ceil(ahead + warmth), true
-  end
-
-  local function spend(s, c, units)
-    setPace(s, min(s.ahead + time(c, s.warmth, units), HORIZON), min(s.warmth + units * (c.unit / c.speed), c.warmUp))
-  end
-
-  local function load(s, _, text)
-    local at, ahead, warmth = now, 0, 0
-    if text then
-      at, ahead, warmth = match(text, '^0*(%d+) (%d[%d.e+-]*) (%d[%d.e+-]*)$')
-      at, ahead, warmth = tonumber(at), tonumber(ahead), tonumber(warmth)
-      if not (at and ahead and warmth) or at + ahead + warmth >= EXACT then return false end
-    end
-    s.stored, ahead = at + ceil(ahead + warmth), ahead - (now - at)
-    s.ends, s.ahead, s.warmth = s.stored, max(ahead, 0), max(warmth + min(ahead, 0), 0)
-    return true
-  end
-
-  local function decide(s, c, cost, commit)
-    local turn = s.ahead + time(c, s.warmth, max(cost - 1, 0))
-    local delay = wholeMicros(turn - c.reachable)
-    local allowed = delay == 0
-    if allowed and commit then
-      spend(s, c, cost)
-      delay = wholeMicros(turn)
-    end
-    return allowed, min(fit(c, s.warmth, c.reach - s.ahead), c.capacity), delay, wholeMicros(s.ahead)
-  end
-
-  local function settle(s, c)
-    if c.cost > 0 then return spend(s, c, c.cost) end
-    if s.ahead == 0 or now + wholeMicros(s.ahead) ~= c.receipt then return end
-    local flat = -c.cost * (c.unit / c.speed)
-    local before = max(s.warmth - flat, 0)
-    setPace(s, max(s.ahead - (s.warmth < c.warmUp and time(c, before, -c.cost) or flat), 0), before)
-  end
-
-  local function save(s) return format('%d %.17g %.17g', now, s.ahead, s.warmth) end
-
-  algorithms.warming = { load = load, decide = decide, settle = settle, save = save }
+local function time(c, warmth, units)
+  local flat, chill = units * (c.unit / c.speed), max(c.warmUp / 2 - warmth, 0)
+  local slow = min(flat, chill)
+  return flat + 2 * slow * (2 * chill - slow) / c.warmUp
 end
+
+local function fit(c, warmth, span)
+  span = span + ROUNDING
+  if span < 0 then return 0 end
+  local chill = max(c.warmUp / 2 - warmth, 0)
+  local flat = span - 2 * chill * chill / c.warmUp
+  if flat < chill then
+    local slope = 1 + 4 * chill / c.warmUp
+    flat = 2 * span / (slope + math.sqrt(slope * slope - 8 * span / c.warmUp))
+  end
+  return math.floor(flat / (c.unit / c.speed)) + 1
+end
+
+local function setPace(s, ahead, warmth)
+  s.ahead, s.warmth, s.ends, s.dirty = ahead, warmth, now + math.ceil(ahead + warmth), true
+end
+
+local function spend(s, c, units)
+  setPace(s, min(s.ahead + time(c, s.warmth, units), HORIZON), min(s.warmth + units * (c.unit / c.speed), c.warmUp))
+end
+
+local function load(s, _, text)
+  local at, ahead, warmth = now, 0, 0
+  if text then
+    at, ahead, warmth = match(text, '^0*([0-9]+) (%d[%d.e+-]*) (%d[%d.e+-]*)$')
+    at, ahead, warmth = tonumber(at), tonumber(ahead), tonumber(warmth)
+    if not (at and ahead and warmth) or at + ahead + warmth >= EXACT then return false end
+  end
+  s.stored, ahead = at + math.ceil(ahead + warmth), ahead - (now - at)
+  s.ends, s.ahead, s.warmth = s.stored, max(ahead, 0), max(warmth + min(ahead, 0), 0)
+  return true
+end
+
+local function decide(s, c, cost, commit)
+  local turn = s.ahead + time(c, s.warmth, max(cost - 1, 0))
+  local delay = wholeMicros(turn - c.reachable)
+  local allowed = delay == 0
+  if allowed and commit then
+    spend(s, c, cost)
+    delay = wholeMicros(turn)
+  end
+  return allowed, min(fit(c, s.warmth, c.reach - s.ahead), c.capacity), delay, wholeMicros(s.ahead)
+end
+
+local function save(s) return format('%d %.17g %.17g', now, s.ahead, s.warmth) end
+
+-- A row needs nothing below.
+
+local function settle(s, c)
+  if c.cost > 0 then return spend(s, c, c.cost) end
+  if s.ahead == 0 or now + wholeMicros(s.ahead) ~= c.receipt then return end
+  local flat = -c.cost * (c.unit / c.speed)
+  local before = max(s.warmth - flat, 0)
+  setPace(s, max(s.ahead - (s.warmth < c.warmUp and time(c, before, -c.cost) or flat), 0), before)
+end
+
+local algorithm = { load = load, decide = decide, settle = settle, save = save }

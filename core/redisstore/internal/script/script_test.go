@@ -1,0 +1,103 @@
+package script
+
+import (
+	"context"
+	"math/rand/v2"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/ratelimit/ratelimit/core"
+	"github.com/ratelimit/ratelimit/core/backend"
+	"github.com/ratelimit/ratelimit/internal/harness"
+	"github.com/ratelimit/ratelimit/internal/redistest"
+)
+
+// collector is a store that turns what it is asked into the calls of a batch.
+type collector struct {
+	core.Store
+	calls []*Call
+}
+
+func (c *collector) Apply(_ context.Context, op backend.Op, checks []backend.Check) error {
+	var names []string
+	for _, check := range checks {
+		names = append(names, check.Scope.Name()+":"+check.Key+":"+check.Limit.ID)
+	}
+	c.calls = append(c.calls, NewCall(op, checks, names))
+	return context.Canceled
+}
+
+var policies = []core.Policy{
+	core.FixedWindow(7, time.Second),
+	core.FixedWindow(7, time.Second).Aligned(time.UTC),
+	core.SlidingWindow(7, 2*time.Second),
+	core.SlidingLog(7, time.Second),
+	core.TokenBucket(7, time.Second),
+	core.LeakyBucket(7, time.Second),
+	core.LeakyBucket(7, time.Second).WarmUp(time.Second),
+	core.TokenBucket(7, 3*time.Second).Ban(time.Second),
+	core.All(core.SlidingWindow(5, time.Second), core.TokenBucket(7, time.Second)),
+}
+
+// Which calls share a batch is otherwise a matter of timing, so this is what reaches every kind of script.
+func TestABatchIsDecidedAsItsCallsWouldBeInTurn(t *testing.T) {
+	client, ctx := redistest.Any(t), t.Context()
+	var encoder Encoder
+	scripts := make(map[*Source]bool)
+	for seed := range 2 * len(policies) {
+		random, now := rand.New(rand.NewPCG(uint64(seed), 2)), int64(1_800_000_000e6)
+		memory, batch := core.NewMemory(core.WithClock(func() time.Time { return time.UnixMicro(now) })), new(collector)
+		group, err := core.NewGroup([]string{"rule"}, core.WithStore(batch, strconv.Itoa(seed)))
+		harness.Must(t, err)
+		for range 40 {
+			now, batch.calls = now+random.Int64N(300_000), nil
+			mixed, keys := random.IntN(3) == 0, 1+random.IntN(12)
+			for range 1 + random.IntN(10) {
+				claim := core.Claim{Policy: policies[seed%len(policies)], Key: strconv.Itoa(random.IntN(keys)), Cost: 1 + seed/len(policies)}
+				if mixed && random.IntN(3) == 0 {
+					claim.Policy, claim.Cost = policies[random.IntN(len(policies))], random.IntN(3)
+				}
+				_, _ = group.Admit(ctx, claim)
+			}
+
+			source, args := encoder.Encode(batch.calls, Settings{Now: now, CallersClock: true})
+			args[0], args[1], scripts[source] = "eval", source.Text, true
+			cmd := redis.NewIntSliceCmd(ctx, args...)
+			harness.Must(t, client.Process(ctx, cmd))
+			_, _, err = Decode(batch.calls, cmd.Val())
+			harness.Must(t, err)
+			for _, leader := range batch.calls {
+				for call := leader; leader.crowd > 0 && call != nil; call = call.next {
+					compare(t, memory, call)
+				}
+			}
+		}
+	}
+	for _, u := range []uses{usesRow, usesRow | usesCrowd, usesCrowd} {
+		if u |= 1 << backend.Bucket; !scripts[u.source()] {
+			t.Errorf("no batch used the script %b", u)
+		}
+	}
+}
+
+func compare(t *testing.T, memory core.Store, call *Call) {
+	var checks []backend.Check
+	for _, item := range call.Items {
+		item.Result = backend.Result{}
+		checks = append(checks, item.Check)
+	}
+	harness.Must(t, memory.Apply(t.Context(), call.Op, checks))
+	for i, item := range call.Items {
+		got, want := item.Result, checks[i].Result
+		// In a crowd, the time until a bucket is whole is worked back from its last member's.
+		if late := got.ResetAfter - want.ResetAfter; late == 1 && call.gregarious() && item.Limit.Algorithm == backend.Bucket {
+			got.ResetAfter--
+		}
+		if got.Receipt, want.Receipt = 0, 0; got != want {
+			t.Fatalf("%s, cost %d:\nRedis  %+v\nmemory %+v", item.Name, item.Cost, got, want)
+		}
+	}
+}
