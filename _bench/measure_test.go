@@ -121,7 +121,7 @@ func (l load) race(b *testing.B, row string, contenders ...contender) (results [
 	case l.size >= 1_000_000:
 		passes, alive, rounds = 3, 1, 11
 	case l.slice > 0:
-		rounds = 11
+		rounds = 21
 	}
 	samples := make(map[string][]float64)
 	for range passes {

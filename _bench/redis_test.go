@@ -94,6 +94,8 @@ func BenchmarkRedis(b *testing.B) {
 		{"The same, peers on AutoPipeline", 256, 8192, auto, []string{server.Addr}},
 		{"256 callers, one key", 256, 1, plain, []string{server.Addr}},
 		{"One caller", 1, 8192, plain, []string{server.Addr}},
+		{"4 callers", 4, 8192, plain, []string{server.Addr}},
+		{"16 callers", 16, 8192, plain, []string{server.Addr}},
 		{"256 callers, 81920 keys", 256, 81920, redisLibraries(ululeRedis), []string{server.Addr}},
 		{"256 callers, 1 ms away", 256, 8192, plain, []string{far.Addr}},
 		{"Cluster, 256 callers", 256, 8192, redisLibraries(ululeRedis, redisRate), cluster.Addrs()},
