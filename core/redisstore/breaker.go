@@ -21,7 +21,7 @@ const (
 // record notes how a call or its batch ended, under the lane's lock.
 func (l *lane) record(err error, c *script.Call) {
 	s := l.store
-	if l.answering = err == nil; l.answering {
+	if err == nil {
 		if l.failures = 0; l.outage.Load() != nil {
 			l.outage.Store(nil)
 			l.announce(slog.LevelInfo, "ratelimit: Redis is back, and counts are shared again")

@@ -36,16 +36,17 @@ type lane struct {
 	skew atomic.Int64
 	// outage is set while callers do not wait for this node.
 	outage atomic.Pointer[error]
+	// cached is the set of the scripts that the node is thought to have.
+	cached sync.Map
 
 	mu              sync.Mutex
 	waiting, flying []*batch
 	idle            []chan *batch
-	// lent is the sender of a caller who finds the lane empty.
-	lent     *sender
-	watched  bool
-	failures int
-	// answering tells that the last batch got its answer.
-	answering bool
+	watched         bool
+	failures        int
+	// nearby tells that the last batch was answered in a small part of the timeout.
+	nearby bool
+	loan   loan
 }
 
 // An attempt says how long a caller waits.
@@ -181,6 +182,8 @@ func (l *lane) land(b *batch, err error) bool {
 	}
 	i := slices.Index(l.flying, b)
 	l.flying = slices.Delete(l.flying, i, i+1)
+	took := l.store.timeout - time.Until(b.deadline)
+	l.nearby = err == nil && took < l.store.timeout/nearbyTrips
 	if _, passing := errors.AsType[notRun](err); !passing {
 		l.record(err, b.calls[0])
 	}
@@ -209,6 +212,7 @@ func (l *lane) patrol() {
 	release := func(b *batch) bool {
 		b.urgent = true
 		if b.overran = !now.Before(b.deadline); b.overran {
+			l.nearby, l.loan.sender = false, nil // which may still be in use
 			l.record(errTimeout, b.calls[0])
 			close(b.done)
 		}
@@ -219,6 +223,6 @@ func (l *lane) patrol() {
 	for _, work := range l.idle {
 		close(work)
 	}
-	l.idle, l.lent, l.watched = nil, nil, false
+	l.idle, l.watched = nil, false
 	l.watch()
 }

@@ -15,6 +15,8 @@ import (
 // maxRounds bounds the round trips of one batch: it may need a script loaded, and the time corrected.
 const maxRounds = 4
 
+var errUncached = errors.New("the server has lost the script")
+
 // notRun is the error of a call that changed nothing, and may pass if it is tried again.
 type notRun struct{ error }
 
@@ -29,8 +31,8 @@ type sender struct {
 type run struct {
 	calls []*script.Call
 	cmd   onceOnly
-	// uncached tells that Redis asked for the script's text.
-	uncached bool
+	// loads is the script, if the command carries its text.
+	loads *script.Source
 }
 
 // onceOnly is a command that go-redis does not send again. Left to itself it would, after a lost reply,
@@ -49,11 +51,11 @@ func (s *sender) send(l *lane, b *batch) error {
 	var failure, passing error
 	answered := false
 	for round := 1; len(runs) > 0; round++ {
-		s.execute(b, l, runs)
+		s.execute(b, l, runs, round > 1)
 		again := runs[:0]
 		for _, r := range runs {
 			err := r.read(l)
-			curable := r.uncached || errors.Is(err, script.ErrWrongTime)
+			curable := errors.Is(err, errUncached) || errors.Is(err, script.ErrWrongTime)
 			switch {
 			case err == nil:
 				answered = true
@@ -83,7 +85,8 @@ func (s *sender) send(l *lane, b *batch) error {
 
 // group divides the calls into runs, which last until the next batch.
 func (s *sender) group(calls []*script.Call, byTag bool) []run {
-	if s.runs = s.runs[:0]; !byTag || len(calls) == 1 {
+	s.runs = s.runs[:0]
+	if !byTag || len(calls) == 1 {
 		s.runs = append(s.runs, run{calls: calls})
 		return s.runs
 	}
@@ -100,16 +103,18 @@ func (s *sender) group(calls []*script.Call, byTag bool) []run {
 }
 
 // execute sends the runs in one round trip, and leaves each one's outcome in its command.
-func (s *sender) execute(ctx context.Context, l *lane, runs []run) {
+func (s *sender) execute(ctx context.Context, l *lane, runs []run, retrying bool) {
 	store := l.store
 	settings := script.Settings{Now: store.now().UnixMicro() + l.skew.Load(), CallersClock: store.clock != nil, Lease: store.lease.Microseconds()}
 	var loaded []*script.Source
 	for i := range runs {
 		r := &runs[i]
 		source, args := s.encoder.Encode(r.calls, settings)
-		args[0], args[1] = "evalsha", &source.SHA
-		if r.uncached && !slices.Contains(loaded, source) {
-			args[0], args[1], loaded = "eval", &source.Text, append(loaded, source)
+		args[0], args[1], r.loads = "evalsha", &source.SHA, nil
+		// Waiting to be asked for the text would take a second round trip, which a slow link has no time for.
+		if _, cached := l.cached.Load(source); (!cached || retrying) && !slices.Contains(loaded, source) {
+			args[0], args[1], r.loads = "eval", &source.Text, source
+			loaded = append(loaded, source)
 		}
 		r.cmd = onceOnly{redis.NewIntSliceCmd(ctx, args...)}
 	}
@@ -132,8 +137,15 @@ func (s *sender) execute(ctx context.Context, l *lane, runs []run) {
 
 func (r *run) read(l *lane) error {
 	reply, err := r.cmd.Result()
-	if r.uncached = err != nil && redis.HasErrorPrefix(err, "NOSCRIPT"); err != nil {
+	if err != nil {
+		if redis.HasErrorPrefix(err, "NOSCRIPT") {
+			l.cached.Clear()
+			return errUncached
+		}
 		return err
+	}
+	if r.loads != nil {
+		l.cached.Store(r.loads, nil)
 	}
 	store := l.store
 	now, replaced, err := script.Decode(r.calls, reply)

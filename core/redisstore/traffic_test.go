@@ -33,7 +33,7 @@ func TestCallersShareScripts(t *testing.T) {
 	must(t, server.Admin.ConfigResetStat(t.Context()).Err())
 
 	together(1000, func(i int) { allow(t, lim, strconv.Itoa(i%2)) })
-	runs := server.Calls("evalsha")
+	runs := server.Scripts()
 	if runs < 4 || runs > 40 || server.Calls("time") != runs || server.Calls("mget") != runs || server.Calls("setex")+server.Calls("setrange") > 2*runs {
 		t.Errorf("1000 callers on two keys took:\n%s", server.Admin.Info(t.Context(), "commandstats").Val())
 	}
@@ -67,10 +67,10 @@ func TestRulesOnOneServerOrShardTakeOneScript(t *testing.T) {
 	for _, client := range []redis.UniversalClient{server.Client(), ringOf(t, server)} {
 		group, err := core.NewGroup([]string{"a", "b"}, core.WithStore(redisstore.New(client, patient), "api"))
 		must(t, err)
-		before := server.Calls("evalsha")
+		before := server.Scripts()
 		_, err = group.Admit(t.Context(), core.Claim{Policy: roomy, Key: "x", Cost: 1}, core.Claim{Rule: 1, Policy: roomy, Key: "y", Cost: 1})
 		must(t, err)
-		equal(t, "scripts", server.Calls("evalsha")-before, 1)
+		equal(t, "scripts", server.Scripts()-before, 1)
 	}
 }
 
@@ -114,10 +114,10 @@ func TestARefusalIsRepeatedLocally(t *testing.T) {
 	ten := core.FixedWindow(10, time.Hour)
 	lim := limiter(t, store, ten)
 	allowN := func(lim *core.Limiter, n int) (allowed, asked bool) {
-		before := server.Calls("evalsha")
+		before := server.Scripts()
 		d, err := lim.AllowN(t.Context(), "k", n)
 		must(t, err)
-		return d.Allowed, server.Calls("evalsha") > before
+		return d.Allowed, server.Scripts() > before
 	}
 	expect := func(what string, lim *core.Limiter, n int, want [2]bool) {
 		t.Helper()

@@ -61,7 +61,7 @@ func (p *Proxy) serve(t testing.TB, client net.Conn, addr string) {
 		})
 	})
 	p.pipe(server, client, func(command []byte) bool {
-		if bytes.Contains(command, []byte("evalsha")) && p.LoseReplies.Load() > 0 {
+		if bytes.Contains(command, []byte("\neval")) && p.LoseReplies.Load() > 0 {
 			doomed.Store(p.LoseReplies.Add(-1) >= 0)
 		}
 		return true

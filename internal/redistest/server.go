@@ -102,6 +102,9 @@ func (s *Server) Calls(command string) (calls int) {
 	return calls
 }
 
+// Scripts returns how many scripts the server has been asked to run.
+func (s *Server) Scripts() int { return s.Calls("eval") + s.Calls("evalsha") }
+
 // Closing closes a client when the test ends.
 func Closing[C redis.UniversalClient](t testing.TB, client C) C {
 	t.Cleanup(func() { _ = client.Close() })

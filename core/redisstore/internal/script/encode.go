@@ -60,7 +60,8 @@ func (e *Encoder) Encode(calls []*Call, settings Settings) (*Source, []any) {
 			e.keyUses[key-1].items++
 			e.places = append(e.places, place{e.shapeOf(call.Op, &item.Check), key})
 		}
-		if e.gather(call, e.places[len(e.places)-1]); call.crowd == 0 {
+		e.gather(call, e.places[len(e.places)-1])
+		if call.crowd == 0 {
 			used |= usesCrowd
 		}
 	}
@@ -71,13 +72,15 @@ func (e *Encoder) Encode(calls []*Call, settings Settings) (*Source, []any) {
 		input = input.number("now", settings.Now)
 	}
 	if e.isRow(calls) {
-		if used, input = used|usesRow, e.shapes[0].terms(input, settings); used&usesCrowd != 0 {
+		used, input = used|usesRow, e.shapes[0].terms(input, settings)
+		if used&usesCrowd != 0 {
 			input = e.listCrowds(input)
 		}
 	} else {
 		input = e.listCalls(e.listChecks(input, settings), calls)
 	}
-	if e.input = input.close(); e.sent == nil || *e.sent != string(e.input) {
+	e.input = input.close()
+	if e.sent == nil || *e.sent != string(e.input) {
 		e.sent = new(string(e.input))
 	}
 	return used.source(), append(args, e.sent)
@@ -87,7 +90,8 @@ func usedBy(calls []*Call) (used uses) {
 	for _, call := range calls {
 		for i := range call.Items {
 			l := call.Items[i].Limit
-			if used |= 1 << l.Algorithm; l.Ban > 0 || call.Op == backend.Reset {
+			used |= 1 << l.Algorithm
+			if l.Ban > 0 || call.Op == backend.Reset {
 				used |= usesBan
 			}
 			if l.Grid != nil {

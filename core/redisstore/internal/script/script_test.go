@@ -18,12 +18,15 @@ import (
 // collector is a store that turns what it is asked into the calls of a batch.
 type collector struct {
 	core.Store
-	calls []*Call
+	calls    []*Call
+	receipts int64
 }
 
 func (c *collector) Apply(_ context.Context, op backend.Op, checks []backend.Check) error {
 	var names []string
-	for _, check := range checks {
+	for i, check := range checks {
+		c.receipts++
+		checks[i].Receipt = c.receipts
 		names = append(names, check.Scope.Name()+":"+check.Key+":"+check.Limit.ID)
 	}
 	c.calls = append(c.calls, NewCall(op, checks, names))
@@ -38,6 +41,7 @@ var policies = []core.Policy{
 	core.TokenBucket(7, time.Second),
 	core.LeakyBucket(7, time.Second),
 	core.LeakyBucket(7, time.Second).WarmUp(time.Second),
+	core.Concurrency(70),
 	core.TokenBucket(7, 3*time.Second).Ban(time.Second),
 	core.All(core.SlidingWindow(5, time.Second), core.TokenBucket(7, time.Second)),
 }
@@ -63,7 +67,7 @@ func TestABatchIsDecidedAsItsCallsWouldBeInTurn(t *testing.T) {
 				_, _ = group.Admit(ctx, claim)
 			}
 
-			source, args := encoder.Encode(batch.calls, Settings{Now: now, CallersClock: true})
+			source, args := encoder.Encode(batch.calls, Settings{Now: now, CallersClock: true, Lease: time.Hour.Microseconds()})
 			args[0], args[1], scripts[source] = "eval", source.Text, true
 			cmd := redis.NewIntSliceCmd(ctx, args...)
 			harness.Must(t, client.Process(ctx, cmd))

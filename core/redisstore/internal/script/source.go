@@ -27,7 +27,7 @@ type uses uint16
 const (
 	usesBan uses = 1
 
-	usesGrid  uses = 2 << backend.Concurrency
+	usesGrid  uses = 1 << len(algorithms)
 	usesCrowd      = usesGrid << 1
 	// usesRow tells that row.lua decides the batch, in place of batch.lua.
 	usesRow = usesCrowd << 1
@@ -71,7 +71,7 @@ func (u uses) compose() string {
 	if u&usesCrowd != 0 {
 		text += lua("crowd")
 	}
-	if u&usesRow != 0 {
+	if u&usesRow != 0 { // it has one algorithm, and no ban
 		for _, file := range algorithms[bits.TrailingZeros16(uint16(u))].files {
 			needed, _, _ := strings.Cut(lua(file), "-- A row needs nothing below.")
 			text += needed

@@ -2,6 +2,9 @@
 -- parts that the batch uses, and last row.lua or batch.lua. The arithmetic mirrors core/internal/algo,
 -- which explains it. Times are in microseconds.
 --
+-- source.go writes the value of each local that is named in capitals where it is used, and for row.lua
+-- it cuts an algorithm's files at the comment which says that a row needs nothing below.
+--
 -- An algorithm is these functions:
 --   load(state, key, text, check)        -> false if what is stored makes no sense; state may be a used one
 --   decide(state, check, cost, commit)   -> allowed, remaining, delay, resetAfter
