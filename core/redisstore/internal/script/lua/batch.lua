@@ -9,14 +9,8 @@ for _, c in ipairs(checks) do c.algorithm = algorithms[c.algorithm] end
 
 local states, savers, length = {}, {}, 2
 
-local function read(algorithm, k, c, s)
-  s = s or { ends = now, stored = 0, dirty = false, used = 0, count = 0 }
-  if not algorithm.load(s, KEYS[k], texts[k], c) then replace(algorithm.load, s, k, c) end
-  return s
-end
-
 local function load(algorithm, k, c)
-  states[k], savers[k] = read(algorithm, k, c), algorithm.save
+  states[k], savers[k] = read(algorithm.load, k, c), algorithm.save
   return states[k]
 end
 
@@ -44,7 +38,7 @@ end
 local function decideRow(c, first, last)
   local algorithm, s = c.algorithm, nil
   for k = first, last do
-    s = read(algorithm, k, c, s)
+    s = read(algorithm.load, k, c, s)
     if answer(length, algorithm.decide, s, c, c.cost, true) then store(s, KEYS[k], texts[k], algorithm.save(s)) end
     length = length + 3
   end

@@ -7,10 +7,15 @@ local BANNED = 2
 local reply = { now, 0, nil, nil, nil } -- with room for one answer
 local texts = READS_STRINGS and call('MGET', unpack(KEYS)) or {} -- source.go defines it
 
-local function replace(load, s, k, c)
+-- Returns the state of KEYS[k], in s if that is given. A key that makes no sense is started afresh.
+local function read(load, k, c, s)
+  -- Five fields make room for eight, which spares the algorithms' own the growing.
+  s = s or { ends = now, stored = 0, dirty = false, used = 0, count = 0 }
+  if load(s, KEYS[k], texts[k], c) then return s end
   reply[2], texts[k] = reply[2] + 1, false
   call('DEL', KEYS[k])
   assert(load(s, KEYS[k], false, c), 'a key cannot be read')
+  return s
 end
 
 -- Overwriting in place, behind leading zeros if need be, takes a third of the time of setting afresh.
