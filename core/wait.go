@@ -114,7 +114,7 @@ func (g *Group) awaitTurn(ctx context.Context, checks []backend.Check, took *tal
 	if err != nil {
 		refunds := charged(checks)
 		for i := range refunds {
-			refunds[i].Cost, refunds[i].MayBan = -refunds[i].Cost, false
+			refunds[i] = algo.Refund(refunds[i])
 		}
 		_ = g.settle(ctx, refunds) // the store reports its own failures, and the caller needs the context's
 		return err

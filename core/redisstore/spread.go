@@ -86,8 +86,7 @@ func (s *Store) inTurn(op backend.Op, checks []backend.Check, names []string, tr
 		for i, c := range sh.checks {
 			checks[sh.indexes[i]].Result = c.Result
 			if asking == backend.Take && err == nil && c.Cost > 0 && algo.Charged(sh.checks, &c) {
-				c.Cost, c.MayBan = -c.Cost, false
-				refunds, refundNames = append(refunds, c), append(refundNames, sh.names[i])
+				refunds, refundNames = append(refunds, algo.Refund(c)), append(refundNames, sh.names[i])
 			}
 		}
 		if asking == backend.Take && (err != nil || slices.ContainsFunc(sh.checks, refusing)) {

@@ -94,6 +94,12 @@ func Perform(op backend.Op, c *backend.Check, cell Cell, ban *State, at Moment) 
 	}
 }
 
+// Refund returns the check that settles a charge by giving all of it back, which starts no ban.
+func Refund(c backend.Check) backend.Check {
+	c.Cost, c.MayBan = -c.Cost, false
+	return c
+}
+
 // Charged tells whether a Take charges c, given the answers to all of its checks.
 func Charged(checks []backend.Check, c *backend.Check) bool {
 	for i := range checks {
