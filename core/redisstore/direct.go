@@ -24,19 +24,11 @@ const (
 	loanLife = time.Second
 )
 
-// boundable returns the client if nothing in its options can outlast a context's deadline, or else nil.
-// A function of the user's might block, and so might a connection from another dialer, such as a tunnel's.
-func boundable(client redis.UniversalClient) *redis.Client {
-	single, ok := client.(*redis.Client)
-	if !ok {
-		return nil
-	}
-	o := single.Options()
-	if !hasStockDialer(o) || o.OnConnect != nil || o.Limiter != nil || o.OTelRecorder != nil || hasOwnPushProcessor(o) ||
-		o.CredentialsProvider != nil || o.CredentialsProviderContext != nil || o.StreamingCredentialsProvider != nil {
-		return nil
-	}
-	return single
+// boundable tells that nothing in a client's options can outlast a context's deadline. A function of
+// the user's might block, and so might a connection from another dialer, such as a tunnel's.
+func boundable(o *redis.Options) bool {
+	return hasStockDialer(o) && o.OnConnect == nil && o.Limiter == nil && o.OTelRecorder == nil && !hasOwnPushProcessor(o) &&
+		o.CredentialsProvider == nil && o.CredentialsProviderContext == nil && o.StreamingCredentialsProvider == nil
 }
 
 // hasStockDialer goes by the function's name, since go-redis fills in a Dialer that was left out.

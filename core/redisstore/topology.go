@@ -40,10 +40,13 @@ func (t *topology) learn(client redis.UniversalClient) {
 	if v := reflect.ValueOf(client); client == nil || (v.Kind() == reflect.Pointer && v.IsNil()) {
 		panic("ratelimit: the client given to redisstore.New is nil; make one with redis.NewClient")
 	}
-	t.client, t.direct = client, boundable(client)
+	t.client = client
 	t.cluster, _ = client.(cluster)
 	t.ring, _ = client.(ring)
-	_, single := client.(*redis.Client)
+	server, single := client.(*redis.Client)
+	if single && boundable(server.Options()) {
+		t.direct = server
+	}
 	t.bySlot.Store(!single && t.ring == nil) // which is right on any client, if slower
 }
 
