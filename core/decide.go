@@ -43,9 +43,9 @@ func (g *Group) vet(c *Claim, mode waitMode) error {
 }
 
 // trial numbers the checks that stand or fall together.
-func (c *Claim) trial() int32 {
+func (c *Claim) trial() int16 {
 	if c.DryRun {
-		return int32(c.Rule) + 1
+		return int16(c.Rule) + 1
 	}
 	return 0
 }
@@ -56,15 +56,15 @@ func (g *Group) appendChecks(checks []backend.Check, claim *Claim, mode waitMode
 		checks = append(checks, backend.Check{})
 		c := &checks[len(checks)-1]
 		c.Scope, c.Limit, c.Key, c.Cost = g.scopes[claim.Rule], &parts[i].limit, claim.Key, int64(claim.Cost)
-		c.Trial, c.MayQueue, c.MayBan = claim.trial(), mode != neverWait && parts[i].spec.queued(), !claim.Provisional
+		c.DryRunGroup, c.MayQueue, c.MayBan = claim.trial(), mode != neverWait && parts[i].spec.queued(), !claim.Provisional
 		switch {
 		case c.MayQueue:
-			c.Patience = c.Limit.MaxWait
+			c.WaitBudget = c.Limit.MaxWait
 		case mode == neverWait:
 		case parts[i].spec.maxWait.set:
-			c.Patience = micros(parts[i].spec.maxWait.Duration)
+			c.WaitBudget = micros(parts[i].spec.maxWait.Duration)
 		case mode == waitForContext && claim.Policy.plan.queues == 0:
-			c.Patience = forever
+			c.WaitBudget = forever
 		}
 	}
 	return checks
@@ -104,7 +104,7 @@ func (g *Group) decide(ctx context.Context, claims []Claim, mode waitMode, v *Ve
 		g.report(claims, checks, took, err)
 	}
 	if err != nil {
-		if v.Rule = -1; slices.ContainsFunc(checks, func(c backend.Check) bool { return c.Trial == 0 }) {
+		if v.Rule = -1; slices.ContainsFunc(checks, func(c backend.Check) bool { return c.DryRunGroup == 0 }) {
 			return err
 		}
 		checks = nil // a dry run stops no request, even by failing

@@ -85,7 +85,7 @@ func (d *Decision) summarize(checks []backend.Check) (tightest int) {
 	tightest = -1
 	var banned, degraded bool
 	for i := range checks {
-		if c := &checks[i]; c.Trial == 0 {
+		if c := &checks[i]; c.DryRunGroup == 0 {
 			banned, degraded = banned || c.Banned, degraded || c.Degraded
 			if tightest < 0 || tighter(c, &checks[tightest]) {
 				tightest = i

@@ -71,7 +71,7 @@ func (g *Group) reportUnfit(claim *Claim, err error) {
 func (g *Group) report(claims []Claim, checks []backend.Check, took tally, err error) {
 	admitted := true
 	for i := range checks {
-		admitted = admitted && (checks[i].Allowed || checks[i].Trial != 0)
+		admitted = admitted && (checks[i].Allowed || checks[i].DryRunGroup != 0)
 	}
 	for i := range claims {
 		claim := &claims[i]
@@ -117,5 +117,5 @@ func (g *Group) eventOf(claim *Claim, checks []backend.Check) Event {
 
 // wouldRetry tells whether a refusal would only have been a wait.
 func wouldRetry(c *backend.Check) bool {
-	return !c.MayQueue && c.Delay <= c.Patience && c.Limit.Algorithm != backend.Concurrency
+	return !c.MayQueue && c.Delay <= c.WaitBudget && c.Limit.Algorithm != backend.Concurrency
 }

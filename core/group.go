@@ -57,7 +57,7 @@ type Claim struct {
 }
 
 func (c *Claim) isPlain() bool {
-	return !c.DryRun && !c.Adjustable && !c.Provisional && c.Policy.plan != nil && c.Policy.plan.plain != nil
+	return !c.DryRun && !c.Adjustable && !c.Provisional && c.Policy.plan != nil && c.Policy.plan.single != nil
 }
 
 // A Verdict is a Group's answer to one request.
@@ -133,7 +133,7 @@ func (g *Group) admit(ctx context.Context, claims []Claim, v *Verdict) error {
 	if len(claims) == 1 && claims[0].isPlain() {
 		c := &claims[0]
 		v.Rule, v.spec = c.Rule, &c.Policy.plan.specs[0]
-		if g.takePlain(c.Rule, c.Policy.plan, c.Key, c.Cost, &v.Decision) {
+		if g.takeSingle(c.Rule, c.Policy.plan, c.Key, c.Cost, &v.Decision) {
 			return nil
 		}
 		v.spec = nil
@@ -161,7 +161,7 @@ func (g *Group) inspect(ctx context.Context, op backend.Op, claim Claim, mode wa
 	}
 	checks := g.appendChecks(make([]backend.Check, 0, usualChecks), &claim, mode)
 	for i := range checks {
-		checks[i].Patience, checks[i].MayBan = checks[i].Limit.MaxWait, false
+		checks[i].WaitBudget, checks[i].MayBan = checks[i].Limit.MaxWait, false
 	}
 	if err := g.apply(ctx, op, checks); err != nil {
 		return Decision{}, err
@@ -169,21 +169,6 @@ func (g *Group) inspect(ctx context.Context, op backend.Op, claim Claim, mode wa
 	var d Decision
 	d.summarize(checks)
 	return d, nil
-}
-
-// takePlain decides the commonest request, one plain limit in memory with nobody watching, without the
-// bookkeeping that the others need. It returns false for any other.
-func (g *Group) takePlain(rule int, p *plan, key string, cost int, d *Decision) bool {
-	if g.memory == nil || g.observers != nil || p.plain == nil ||
-		uint64(cost) > uint64(p.plain.Size) || uint(rule) >= uint(len(g.scopes)) {
-		return false
-	}
-	var c backend.Check
-	c.Scope, c.Limit, c.Key, c.Cost = g.scopes[rule], p.plain, key, int64(cost)
-	lock := g.memory.TakeOne(&c)
-	d.describe(&c)
-	lock.Unlock()
-	return true
 }
 
 func (g *Group) apply(ctx context.Context, op backend.Op, checks []backend.Check) error {

@@ -45,7 +45,7 @@ func (l *Limiter) AllowN(ctx context.Context, key string, n int) (d Decision, er
 
 // allow writes through a pointer so that its callers are inlined, and the Decision is not copied about.
 func (l *Limiter) allow(ctx context.Context, key string, n int, d *Decision) error {
-	if l.group.takePlain(0, l.policy.plan, key, n, d) {
+	if l.group.takeSingle(0, l.policy.plan, key, n, d) {
 		return nil
 	}
 	if l.policy.plan.slots {
@@ -86,7 +86,7 @@ func (l *Limiter) wait(ctx context.Context, key string, n int) (v Verdict, err e
 	if err := ctx.Err(); err != nil {
 		return v, err
 	}
-	if l.group.takePlain(0, l.policy.plan, key, n, &v.Decision) && v.Allowed {
+	if l.group.takeSingle(0, l.policy.plan, key, n, &v.Decision) && v.Allowed {
 		return v, nil
 	}
 	v.Decision = Decision{}

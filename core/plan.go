@@ -25,8 +25,8 @@ type plan struct {
 	parts  []part
 	queues int
 	slots  bool
-	// plain is the only limit of a plan that neither waits, bans nor holds slots.
-	plain *backend.Limit
+	// single is the only limit of a plan that neither waits, bans nor holds slots.
+	single *backend.Limit
 }
 
 // A part is a spec made ready for a store.
@@ -71,7 +71,7 @@ func (p plan) compile() Policy {
 		p.parts[i] = part{limit: l, spec: &p.specs[i], depth: algo.Capacity(&l, true)}
 	}
 	if len(p.specs) == 1 && p.queues == 0 && !p.slots && !p.specs[0].maxWait.set && !p.specs[0].ban.set {
-		p.plain = &p.parts[0].limit
+		p.single = &p.parts[0].limit
 	}
 	return Policy{plan: &p}
 }

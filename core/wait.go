@@ -17,7 +17,7 @@ const slotPoll = 100 * time.Millisecond
 func (g *Group) await(ctx context.Context, checks []backend.Check, took *tally) error {
 	patient := false
 	for i := range checks {
-		patient = patient || (checks[i].Patience > 0 && checks[i].Trial == 0)
+		patient = patient || (checks[i].WaitBudget > 0 && checks[i].DryRunGroup == 0)
 	}
 	if !patient {
 		return g.take(ctx, checks, took)
@@ -25,7 +25,7 @@ func (g *Group) await(ctx context.Context, checks []backend.Check, took *tally) 
 	if deadline, ok := ctx.Deadline(); ok {
 		left := max(time.Until(deadline).Microseconds(), 0)
 		for i := range checks {
-			checks[i].Patience = min(checks[i].Patience, left)
+			checks[i].WaitBudget = min(checks[i].WaitBudget, left)
 		}
 	}
 
@@ -55,7 +55,7 @@ func (g *Group) await(ctx context.Context, checks []backend.Check, took *tally) 
 			return err
 		}
 		for i := range checks {
-			checks[i].Patience = max(checks[i].Patience-micros(spent), 0)
+			checks[i].WaitBudget = max(checks[i].WaitBudget-micros(spent), 0)
 		}
 	}
 }
@@ -76,13 +76,13 @@ func nextTry(checks []backend.Check) (pause time.Duration, wanted *backend.Check
 	var due int64
 	for i := range checks {
 		c := &checks[i]
-		if c.Allowed || c.Trial != 0 {
+		if c.Allowed || c.DryRunGroup != 0 {
 			continue
 		}
-		if c.MayQueue || c.Patience == 0 {
+		if c.MayQueue || c.WaitBudget == 0 {
 			return 0, nil, false
 		}
-		again, patience = true, min(patience, c.Patience)
+		again, patience = true, min(patience, c.WaitBudget)
 		if c.Limit.Algorithm == backend.Concurrency && !c.Banned {
 			wanted = c
 		} else {
@@ -99,9 +99,9 @@ func nextTry(checks []backend.Check) (pause time.Duration, wanted *backend.Check
 func (g *Group) awaitTurn(ctx context.Context, checks []backend.Check, took *tally) error {
 	var turn int64
 	for i := range checks {
-		if c := &checks[i]; c.Trial == 0 && !c.Allowed {
+		if c := &checks[i]; c.DryRunGroup == 0 && !c.Allowed {
 			return nil
-		} else if c.Trial == 0 {
+		} else if c.DryRunGroup == 0 {
 			turn = max(turn, c.Delay)
 		}
 	}

@@ -1,4 +1,4 @@
-// Package backend is the contract between a limiter and the place that keeps its counts. Only the
+// Package backend is the contract between a limiter and the store that keeps its counts. Only the
 // author of a Store needs it; core/storetest checks an implementation.
 //
 // Every time and duration here is in microseconds.
@@ -9,11 +9,16 @@ import (
 	"hash/maphash"
 )
 
+// MaxChecks is the most checks that one call of Apply has.
+const MaxChecks = 1000
+
 // A Store keeps counts and decides on them. It is safe for concurrent use.
 type Store interface {
-	// Apply performs op on the checks as one step and fills in each one's Result. It keeps no
-	// reference to the slice. The end of ctx does not stop it, since a client can end a context at
-	// will and would then go uncounted; a store bounds its own waiting.
+	// Apply performs op on the checks as one step, and fills in the Result of each. No two of the checks
+	// share a count. Apply keeps no reference to the slice.
+	//
+	// It continues when ctx ends, because a client can end a context at any time and would then not be
+	// counted. So a store must limit its own waiting.
 	Apply(ctx context.Context, op Op, checks []Check) error
 
 	// Stats reports the store's present condition.
@@ -24,15 +29,15 @@ type Store interface {
 type Op uint8
 
 const (
-	// Take charges every enforcing check if all of them pass, and none otherwise. The checks of a
-	// trial are charged if they and the enforcing ones all pass.
+	// Take charges every enforcing check if all of them pass, and none otherwise. The checks of a dry
+	// run are charged if they and the enforcing checks all pass.
 	Take Op = iota
 	// Peek decides as Take does, but charges nothing.
 	Peek
 	// Settle corrects an earlier Take, whose Result the check still holds. A positive Cost is charged
-	// whether or not it fits. A negative one is returned, if the charge still counts.
+	// even if it does not fit. A negative Cost is refunded, if the charge still counts.
 	Settle
-	// Reset forgets the keys' use and lifts their bans. Slots that are held stay held.
+	// Reset forgets the keys' use and lifts their bans. Permits that are held stay held.
 	Reset
 )
 
@@ -42,41 +47,56 @@ type Check struct {
 	Limit *Limit
 	Key   string
 
-	// Cost is the units asked for. Except in Settle it lies between 0 and what a rested key can take.
+	// Cost is the number of units. Except in Settle, it is between 0 and what an unused key can take.
 	Cost int64
-	// Patience is how much longer the caller would wait. A turn in the queue that lies beyond it is
-	// refused. A refusal is final if it outlasts Patience, or if the check may queue.
-	Patience int64
-	// Trial is 0 for an enforcing check. Other checks refuse only those that have the same number.
-	Trial int32
+	// WaitBudget is how much longer the caller would wait. A turn in the queue that comes later is
+	// refused. A refusal is final if its Delay is longer than this, or if the check may queue.
+	WaitBudget int64
+	// DryRunGroup is 0 for an enforcing check. Any other check can refuse only those in its own group.
+	DryRunGroup int16
+	// Claim is the caller's index of what the check was made from. A store does not use it.
+	Claim int16
 	// MayQueue lets the check use the limit's queue.
 	MayQueue bool
-	// MayBan starts the limit's ban on a final refusal or, in Settle, if the quota is used up.
+	// MayBan starts the limit's ban on a final refusal. In Settle, it starts the ban if the quota is used up.
 	MayBan bool
+	// WantsRefill asks for RefillAfter in the Result.
+	WantsRefill bool
 
 	Result
 }
 
+// Enforcing tells whether the check can refuse the request. The checks of a dry run cannot.
+func (c *Check) Enforcing() bool { return c.DryRunGroup == 0 }
+
 // A Result is a store's answer to one Check.
 type Result struct {
-	// Allowed tells whether this check, taken alone, passes.
+	// Allowed tells whether this check alone would pass.
 	Allowed bool
 	// Banned tells that the key is refused by a ban.
 	Banned bool
-	// Degraded tells that the shared count was out of reach and did not decide.
+	// Degraded tells that the shared count could not be reached and did not decide.
 	Degraded bool
+	// TurnReturned is the only field that Settle sets, and only for a refund under a limit with a Queue.
+	// It tells that the store can give the turn out again. It cannot if a later turn has been given out.
+	TurnReturned bool
 
-	// Capacity is what a rested key can take at once.
+	// Capacity is what an unused key can take at once.
 	Capacity int64
 	// Remaining is what is left of Capacity after any charge.
 	Remaining int64
-	// Delay is the wait for an allowed check's turn, or the time until a refused one would pass.
+	// Used is the units that count against the key after any charge. In debt, it is above Capacity.
+	Used int64
+	// Delay is the wait for an allowed check's turn, or the time until a refused check would pass.
 	Delay int64
-	// ResetAfter is the time until the quota is whole again.
+	// RefillAfter is the time until Remaining grows, or 0 if the quota is full. It is set only for a
+	// check that WantsRefill and is allowed.
+	RefillAfter int64
+	// ResetAfter is the time until the quota is full again.
 	ResetAfter int64
-	// At is the moment of the decision on the store's wall clock, counted from the Unix epoch.
+	// At is the time of the decision on the store's wall clock, counted from the Unix epoch.
 	At int64
-	// Receipt identifies the charge to Settle. Its meaning is the store's own.
+	// Receipt identifies the charge to Settle. Its meaning is up to the store, but 0 refunds nothing to a bucket.
 	Receipt int64
 }
 

@@ -59,6 +59,7 @@ func (m mirror) Apply(ctx context.Context, op backend.Op, checks []backend.Check
 		if c.Receipt == 0 { // nothing was charged, so it has no meaning
 			onRedis[i].Receipt = 0
 		}
+		onRedis[i].Used = c.Used // the script does not report it
 		if c.Result != onRedis[i].Result {
 			m.t.Fatalf("op %d, cost %d, limit %+v:\nmemory %+v\nRedis  %+v", op, c.Cost, *c.Limit, c.Result, onRedis[i].Result)
 		}

@@ -128,13 +128,13 @@ func (r *refusal) result(now time.Time) backend.Result {
 // covers tells whether c asks for more than was left, on terms no easier than the check that was refused.
 func (r *refusal) covers(c *backend.Check) bool {
 	return c.Cost >= min(r.Cost, r.Remaining+1) && c.Limit.Equal(r.Limit) &&
-		(!c.MayQueue || (r.MayQueue && c.Patience <= r.Patience))
+		(!c.MayQueue || (r.MayQueue && c.WaitBudget <= r.WaitBudget))
 }
 
 // repeats tells whether Redis would give c this very answer.
 func (r *refusal) repeats(c *backend.Check, now time.Time) bool {
 	age := now.Sub(r.sent)
-	same := r.covers(c) && c.Cost == r.Cost && c.MayQueue == r.MayQueue && (!c.MayQueue || c.Patience == r.Patience)
+	same := r.covers(c) && c.Cost == r.Cost && c.MayQueue == r.MayQueue && (!c.MayQueue || c.WaitBudget == r.WaitBudget)
 	startsBan := c.MayBan && c.Limit.Ban > 0 && !r.Banned
 	return same && !startsBan && !r.foreseen && age >= 0 && age < refusalLife && now.Before(r.ends())
 }

@@ -30,7 +30,7 @@ func (sh *share) rank() int {
 	return 0
 }
 
-func enforcing(c backend.Check) bool { return c.Trial == 0 }
+func enforcing(c backend.Check) bool { return c.DryRunGroup == 0 }
 
 func refusing(c backend.Check) bool { return enforcing(c) && !c.Allowed }
 

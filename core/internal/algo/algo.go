@@ -41,6 +41,19 @@ func Decide(c *backend.Check, cell Cell, now int64, commit bool) {
 	case backend.Concurrency:
 		decideSlots(c, cell.State, commit)
 	}
+	if c.WantsRefill {
+		c.RefillAfter = refillAfter(*c, cell, now)
+	}
+}
+
+// refillAfter returns the time until one more unit than is left would pass.
+func refillAfter(c backend.Check, cell Cell, now int64) int64 {
+	if !c.Allowed || c.Remaining >= c.Capacity {
+		return 0
+	}
+	c.Cost, c.WaitBudget, c.WantsRefill = c.Remaining+1, c.Limit.MaxWait, false
+	Decide(&c, cell, now, false)
+	return c.Delay
 }
 
 // settle charges c.Cost whether or not it fits or, if it is negative, returns it against c.Receipt.
@@ -103,7 +116,7 @@ func Refund(c backend.Check) backend.Check {
 // Charged tells whether a Take charges c, given the answers to all of its checks.
 func Charged(checks []backend.Check, c *backend.Check) bool {
 	for i := range checks {
-		if other := &checks[i]; !other.Allowed && (other.Trial == 0 || other.Trial == c.Trial) {
+		if other := &checks[i]; !other.Allowed && (other.DryRunGroup == 0 || other.DryRunGroup == c.DryRunGroup) {
 			return false
 		}
 	}

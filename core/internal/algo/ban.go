@@ -8,9 +8,9 @@ import "github.com/ratelimit/ratelimit/core/backend"
 
 // enforce applies the key's ban to a check that has been decided, and starts one if it is due.
 func enforce(c *backend.Check, ban *State, now int64) {
-	final := c.MayQueue || c.Delay > c.Patience   // a queue does not try again
+	final := c.MayQueue || c.Delay > c.WaitBudget // a queue does not try again
 	if c.Limit.Algorithm == backend.Concurrency { // its Delay is a guess
-		final = c.Patience == 0
+		final = c.WaitBudget == 0
 	}
 	if !c.Allowed && c.MayBan && final {
 		ban.begin(c, now)
@@ -23,14 +23,14 @@ func enforce(c *backend.Check, ban *State, now int64) {
 	if c.Allowed {
 		c.Delay = 0
 	}
-	c.Allowed, c.Remaining = false, 0
+	c.Allowed, c.Remaining, c.RefillAfter = false, 0, 0
 	c.Delay, c.ResetAfter = max(c.Delay, ban.used-now), max(c.ResetAfter, ban.used-now)
 }
 
 // strike starts the ban if the quota in cell is used up.
 func strike(c *backend.Check, cell Cell, ban *State, at Moment) {
 	next := *c
-	next.Cost, next.Patience = 1, c.Limit.MaxWait
+	next.Cost, next.WaitBudget = 1, c.Limit.MaxWait
 	if Decide(&next, cell, at.For(c.Limit), false); !next.Allowed {
 		ban.begin(&next, at.Elapsed)
 	}

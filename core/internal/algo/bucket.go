@@ -30,7 +30,7 @@ func Room(c *backend.Check) (room, reachable Ticks) {
 	room = product(l.Size, l.Unit)
 	reachable = room
 	if c.MayQueue {
-		room, reachable = roomWithin(l, l.MaxWait), roomWithin(l, c.Patience)
+		room, reachable = roomWithin(l, l.MaxWait), roomWithin(l, c.WaitBudget)
 	}
 	if c.Cost == 0 { // it takes no turn, so only debt refuses it
 		reachable = product(l.Size+l.Queue, l.Unit)
@@ -81,6 +81,9 @@ func decideBucket(c *backend.Check, s *State, now int64, commit bool) {
 		}
 	}
 	c.Remaining = room.minus(backlog).floor(l.Unit)
+	if c.Used = c.Capacity - c.Remaining; c.Remaining == 0 { // it may be in debt
+		c.Used += backlog.minus(room).floor(l.Unit)
+	}
 	if s.Live(now) {
 		c.ResetAfter = s.end - now
 	}
@@ -102,4 +105,5 @@ func settleBucket(c *backend.Check, s *State, now int64) {
 	// What has drained already was given back by time.
 	undrained := product(-c.Cost, l.Unit).atMost(product(c.Receipt-now, speed))
 	s.fill(backlog.minus(undrained), speed, now)
+	c.TurnReturned = l.Queue > 0
 }

@@ -15,7 +15,7 @@ func decideFixed(c *backend.Check, s *State, now int64, commit bool) {
 		chargeFixed(l, s, c.Cost, now)
 		used, left, c.Receipt = s.used, s.end-now, s.end
 	}
-	c.Capacity, c.Remaining, c.ResetAfter = l.Size, max(l.Size-used, 0), left
+	c.Capacity, c.Remaining, c.Used, c.ResetAfter = l.Size, max(l.Size-used, 0), used, left
 }
 
 func chargeFixed(l *backend.Limit, s *State, cost, now int64) {

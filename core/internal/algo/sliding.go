@@ -28,7 +28,7 @@ func decideSliding(c *backend.Check, cell Cell, now int64, commit bool) {
 		chargeSliding(l, cell, c.Cost, now)
 		used, c.Receipt = used+c.Cost, cell.end
 	}
-	c.Capacity, c.Remaining = l.Size, max(l.Size-used, 0)
+	c.Capacity, c.Remaining, c.Used = l.Size, max(l.Size-used, 0), used
 	if used > 0 {
 		c.ResetAfter = cell.end - now
 	}

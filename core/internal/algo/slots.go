@@ -14,7 +14,7 @@ func decideSlots(c *backend.Check, s *State, commit bool) {
 	} else if commit {
 		s.hold(l, c.Cost)
 	}
-	c.Capacity, c.Remaining = l.Size, max(l.Size-s.used, 0)
+	c.Capacity, c.Remaining, c.Used = l.Size, max(l.Size-s.used, 0), s.used
 	if s.used > 0 {
 		c.ResetAfter = SlotRetry
 	}

@@ -54,13 +54,16 @@ func (k curve) fit(warmth, span float64) int64 {
 func Reach(c *backend.Check) (reach, reachable float64) {
 	l := c.Limit
 	if c.MayQueue {
-		reach, reachable = reachWithin(l, l.MaxWait), reachWithin(l, c.Patience)
+		reach, reachable = reachWithin(l, l.MaxWait), reachWithin(l, c.WaitBudget)
 	}
-	if c.Cost == 0 { // a cold key's last turn leaves it three spacings ahead, which is no debt
-		reachable = float64(float64(l.Queue+3) * curveOf(l).spacing)
+	if c.Cost == 0 {
+		reachable = debtBeyond(l)
 	}
 	return reach, reachable
 }
+
+// debtBeyond returns how far ahead the next turn can be without debt. A cold key's last turn adds three spacings.
+func debtBeyond(l *backend.Limit) float64 { return float64(float64(l.Queue+3) * curveOf(l).spacing) }
 
 func reachWithin(l *backend.Limit, patience int64) float64 {
 	return min(float64(l.Queue)*curveOf(l).spacing, float64(min(patience, l.MaxWait)))
@@ -101,6 +104,7 @@ func decideWarming(c *backend.Check, cell Cell, now int64, commit bool) {
 	}
 	c.Capacity = Capacity(l, c.MayQueue)
 	c.Remaining, c.ResetAfter = min(k.fit(p.warmth, reach-p.ahead), c.Capacity), wholeMicros(p.ahead)
+	c.Used = c.Capacity - c.Remaining + int64(max(p.ahead-debtBeyond(l), 0)/k.spacing)
 }
 
 func settleWarming(c *backend.Check, cell Cell, now int64) {
@@ -118,4 +122,5 @@ func settleWarming(c *backend.Check, cell Cell, now int64) {
 		taken = k.time(max(p.warmth-flat, 0), -c.Cost)
 	}
 	cell.setPace(c.Limit, pace{now, max(p.ahead-taken, 0), max(p.warmth-flat, 0)})
+	c.TurnReturned = c.Limit.Queue > 0
 }

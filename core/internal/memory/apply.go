@@ -30,7 +30,7 @@ func hasBan(op backend.Op, c *backend.Check) bool { return c.Limit.Ban > 0 || op
 // Apply is backend.Store's method, without the context and the error that memory has no use for.
 func (s *Store) Apply(op backend.Op, checks []backend.Check) {
 	if op == backend.Take && len(checks) == 1 && checks[0].Limit.Ban == 0 {
-		s.TakeOne(&checks[0]).Unlock()
+		s.TakeOne(&checks[0])
 		return
 	}
 	claims := make([]claim, 0, 6)

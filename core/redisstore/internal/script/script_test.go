@@ -100,6 +100,7 @@ func compare(t *testing.T, memory core.Store, call *Call) {
 		if late := got.ResetAfter - want.ResetAfter; late == 1 && call.gregarious() && item.Limit.Algorithm == backend.Bucket {
 			got.ResetAfter--
 		}
+		got.Used = want.Used // the script does not report it
 		if got.Receipt, want.Receipt = 0, 0; got != want {
 			t.Fatalf("%s, cost %d:\nRedis  %+v\nmemory %+v", item.Name, item.Cost, got, want)
 		}

@@ -9,15 +9,15 @@ import (
 type shape struct {
 	limit                   *backend.Limit
 	cost, patience, receipt int64
-	trial                   int32
+	trial                   int16
 	op                      backend.Op
 	mayQueue, mayBan        bool
 }
 
 func shapeFor(op backend.Op, c *backend.Check) shape {
-	s := shape{limit: c.Limit, cost: c.Cost, trial: c.Trial, op: op, mayQueue: c.MayQueue, mayBan: c.MayBan}
+	s := shape{limit: c.Limit, cost: c.Cost, trial: c.DryRunGroup, op: op, mayQueue: c.MayQueue, mayBan: c.MayBan}
 	if c.MayQueue || c.Limit.Ban > 0 {
-		s.patience = min(c.Patience, algo.Horizon)
+		s.patience = min(c.WaitBudget, algo.Horizon)
 	}
 	if op == backend.Settle || c.Limit.Algorithm == backend.Concurrency {
 		s.receipt = c.Receipt
@@ -52,9 +52,9 @@ func (s shape) terms(o object, settings Settings) object {
 		o = o.number("receipt", s.receipt)
 	}
 
-	asked := backend.Check{Limit: l, Cost: s.cost, Patience: s.patience, MayQueue: s.mayQueue}
+	asked := backend.Check{Limit: l, Cost: s.cost, WaitBudget: s.patience, MayQueue: s.mayQueue}
 	if s.op == backend.Settle { // all that it may ask is whether the quota is used up
-		asked.Cost, asked.Patience = 1, l.MaxWait
+		asked.Cost, asked.WaitBudget = 1, l.MaxWait
 	}
 	switch l.Algorithm {
 	case backend.FixedWindow:
