@@ -23,19 +23,19 @@ const usualChecks = 4
 
 // vet returns why a claim cannot be put to the store.
 func (g *Group) vet(c *Claim, mode waitMode) error {
-	p := c.Policy.plan
+	p := c.Policy.def
 	switch {
 	case c.Rule < 0 || c.Rule >= len(g.scopes):
 		return fmt.Errorf("ratelimit: a claim is on rule %d, but the group has %d", c.Rule, len(g.scopes))
 	case p == nil || p.err != nil:
 		return c.Policy.Err()
-	case p.closed:
+	case p.noAccess:
 		return ErrNoAccess
 	case c.Cost < 0:
 		return ErrNegativeCost
 	}
-	for i := range p.parts {
-		if part := &p.parts[i]; int64(c.Cost) > part.depth || (mode == neverWait && int64(c.Cost) > part.limit.Size) {
+	for i := range p.specs {
+		if part := &p.specs[i]; int64(c.Cost) > part.maxCost || (mode == neverWait && int64(c.Cost) > part.limit.Size) {
 			return ErrCostTooHigh
 		}
 	}
@@ -51,19 +51,19 @@ func (c *Claim) trial() int16 {
 }
 
 func (g *Group) appendChecks(checks []backend.Check, claim *Claim, mode waitMode) []backend.Check {
-	parts := claim.Policy.plan.parts
+	parts := claim.Policy.def.specs
 	for i := range parts {
 		checks = append(checks, backend.Check{})
 		c := &checks[len(checks)-1]
 		c.Scope, c.Limit, c.Key, c.Cost = g.scopes[claim.Rule], &parts[i].limit, claim.Key, int64(claim.Cost)
-		c.DryRunGroup, c.MayQueue, c.MayBan = claim.trial(), mode != neverWait && parts[i].spec.queued(), !claim.Provisional
+		c.DryRunGroup, c.MayQueue, c.MayBan = claim.trial(), mode != neverWait && parts[i].queued(), !claim.Provisional
 		switch {
 		case c.MayQueue:
 			c.WaitBudget = c.Limit.MaxWait
 		case mode == neverWait:
-		case parts[i].spec.maxWait.set:
-			c.WaitBudget = micros(parts[i].spec.maxWait.Duration)
-		case mode == waitForContext && claim.Policy.plan.queues == 0:
+		case parts[i].maxWait.set:
+			c.WaitBudget = micros(parts[i].maxWait.Duration)
+		case mode == waitForContext && claim.Policy.def.queues == 0:
 			c.WaitBudget = forever
 		}
 	}
@@ -83,7 +83,7 @@ func (g *Group) decide(ctx context.Context, claims []Claim, mode waitMode, v *Ve
 		claim := &claims[i]
 		err := g.vet(claim, mode)
 		if err == nil && !claim.DryRun {
-			if queues += claim.Policy.plan.queues; queues > 1 {
+			if queues += claim.Policy.def.queues; queues > 1 {
 				err = errTwoQueues
 			}
 		}
@@ -95,7 +95,7 @@ func (g *Group) decide(ctx context.Context, claims []Claim, mode waitMode, v *Ve
 			return err
 		}
 		checks = g.appendChecks(checks, claim, mode)
-		ticketed = ticketed || claim.Adjustable || claim.Provisional || claim.Policy.plan.slots
+		ticketed = ticketed || claim.Adjustable || claim.Provisional || claim.Policy.def.hasPermits
 	}
 
 	var took tally
@@ -125,9 +125,9 @@ func (g *Group) origin(claims []Claim, c *backend.Check) (int, *spec) {
 		if !g.made(&claims[i], c) {
 			continue
 		}
-		for j, parts := 0, claims[i].Policy.plan.parts; j < len(parts); j++ {
+		for j, parts := 0, claims[i].Policy.def.specs; j < len(parts); j++ {
 			if &parts[j].limit == c.Limit {
-				return claims[i].Rule, parts[j].spec
+				return claims[i].Rule, &parts[j]
 			}
 		}
 	}

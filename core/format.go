@@ -10,24 +10,24 @@ import (
 // String returns the policy in a form that [Parse] reads back. The zero Policy is the empty string.
 func (p Policy) String() string {
 	switch {
-	case p.plan == nil:
+	case p.def == nil:
 		return ""
-	case p.plan.closed:
+	case p.def.noAccess:
 		return "no-access"
-	case len(p.plan.specs) == 0:
+	case len(p.def.specs) == 0:
 		return "unlimited"
 	}
-	clauses := make([]string, len(p.plan.specs))
+	clauses := make([]string, len(p.def.specs))
 	for i := range clauses {
-		clauses[i] = p.plan.specs[i].String()
+		clauses[i] = p.def.specs[i].String()
 	}
 	return strings.Join(clauses, "; ")
 }
 
 // MarshalText implements [encoding.TextMarshaler]. It fails if the policy has mistakes.
 func (p Policy) MarshalText() ([]byte, error) {
-	if p.plan != nil && p.plan.err != nil {
-		return nil, p.plan.err
+	if p.def != nil && p.def.err != nil {
+		return nil, p.def.err
 	}
 	return []byte(p.String()), nil
 }

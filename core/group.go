@@ -57,7 +57,7 @@ type Claim struct {
 }
 
 func (c *Claim) isPlain() bool {
-	return !c.DryRun && !c.Adjustable && !c.Provisional && c.Policy.plan != nil && c.Policy.plan.single != nil
+	return !c.DryRun && !c.Adjustable && !c.Provisional && c.Policy.def != nil && c.Policy.def.single != nil
 }
 
 // A Verdict is a Group's answer to one request.
@@ -132,8 +132,8 @@ func (g *Group) Admit(ctx context.Context, claims ...Claim) (v Verdict, err erro
 func (g *Group) admit(ctx context.Context, claims []Claim, v *Verdict) error {
 	if len(claims) == 1 && claims[0].isPlain() {
 		c := &claims[0]
-		v.Rule, v.spec = c.Rule, &c.Policy.plan.specs[0]
-		if g.takeSingle(c.Rule, c.Policy.plan, c.Key, c.Cost, &v.Decision) {
+		v.Rule, v.spec = c.Rule, &c.Policy.def.specs[0]
+		if g.takeSingle(c.Rule, c.Policy.def, c.Key, c.Cost, &v.Decision) {
 			return nil
 		}
 		v.spec = nil

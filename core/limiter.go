@@ -45,10 +45,10 @@ func (l *Limiter) AllowN(ctx context.Context, key string, n int) (d Decision, er
 
 // allow writes through a pointer so that its callers are inlined, and the Decision is not copied about.
 func (l *Limiter) allow(ctx context.Context, key string, n int, d *Decision) error {
-	if l.group.takeSingle(0, l.policy.plan, key, n, d) {
+	if l.group.takeSingle(0, l.policy.def, key, n, d) {
 		return nil
 	}
-	if l.policy.plan.slots {
+	if l.policy.def.hasPermits {
 		return errNeedsAcquire
 	}
 	var v Verdict
@@ -67,7 +67,7 @@ func (l *Limiter) Wait(ctx context.Context, key string) (Decision, error) {
 // It gives up at once with [ErrLimited] if the queue is full, or if its turn lies beyond MaxWait or the
 // deadline of ctx. With neither a queue nor a MaxWait, only ctx bounds it.
 func (l *Limiter) WaitN(ctx context.Context, key string, n int) (Decision, error) {
-	if l.policy.plan.slots {
+	if l.policy.def.hasPermits {
 		return Decision{}, errNeedsAcquire
 	}
 	v, err := l.wait(ctx, key, n)
@@ -86,7 +86,7 @@ func (l *Limiter) wait(ctx context.Context, key string, n int) (v Verdict, err e
 	if err := ctx.Err(); err != nil {
 		return v, err
 	}
-	if l.group.takeSingle(0, l.policy.plan, key, n, &v.Decision) && v.Allowed {
+	if l.group.takeSingle(0, l.policy.def, key, n, &v.Decision) && v.Allowed {
 		return v, nil
 	}
 	v.Decision = Decision{}

@@ -15,8 +15,8 @@ import (
 // A count may be from 1 to 10^12 and a period from 1 ms to 366 days, at up to 10^9 units a second.
 // Anything else makes a Policy whose Err is not nil, as does the zero Policy.
 type Policy struct {
-	_    [0]func() // == would compare addresses; compare String instead
-	plan *plan
+	_   [0]func() // == would compare addresses; compare String instead
+	def *definition
 }
 
 // FixedWindow admits n in each window. A key's window opens at its first admitted request and lasts per.
@@ -60,25 +60,25 @@ func LeakyBucket(n int, per time.Duration) Policy { return policyOf(rated(leakyB
 func Concurrency(n int) Policy { return policyOf(rated(concurrency, n, 0)) }
 
 // Unlimited admits everything and counts nothing.
-func Unlimited() Policy { return Policy{plan: &plan{}} }
+func Unlimited() Policy { return Policy{def: &definition{}} }
 
 // NoAccess refuses everything, with [ErrNoAccess].
-func NoAccess() Policy { return Policy{plan: &plan{closed: true}} }
+func NoAccess() Policy { return Policy{def: &definition{noAccess: true}} }
 
 // All puts one key under several policies. It is charged to all of them or to none.
 func All(policies ...Policy) Policy {
-	var all plan
+	var all definition
 	if len(policies) == 0 {
 		all.misuse = errors.New("core.All has no policies; for no limit use core.Unlimited()")
 	}
 	for _, p := range policies {
-		if p.plan == nil {
+		if p.def == nil {
 			all.misuse = errZeroPolicy
 			continue
 		}
-		all.specs = append(all.specs, p.plan.specs...)
-		all.closed = all.closed || p.plan.closed
-		all.misuse = errors.Join(all.misuse, p.plan.misuse)
+		all.specs = append(all.specs, p.def.specs...)
+		all.noAccess = all.noAccess || p.def.noAccess
+		all.misuse = errors.Join(all.misuse, p.def.misuse)
 	}
 	return all.compile()
 }
@@ -89,7 +89,7 @@ func FromRate(r rate.Limit, burst int) Policy {
 		return Unlimited()
 	}
 	if !(r > 0 && r <= maxPerSecond) {
-		return plan{misuse: fmt.Errorf("a rate of %v a second is out of range; use one above 0 and up to 1e9, or rate.Inf", r)}.compile()
+		return definition{misuse: fmt.Errorf("a rate of %v a second is out of range; use one above 0 and up to 1e9, or rate.Inf", r)}.compile()
 	}
 	for _, per := range []time.Duration{time.Second, time.Minute, time.Hour, day} {
 		exact := float64(r) * per.Seconds()
@@ -148,26 +148,26 @@ func (p Policy) Ban(d time.Duration) Policy {
 }
 
 // Queues tells whether the policy has a queue, which a LeakyBucket always does.
-func (p Policy) Queues() bool { return p.plan != nil && p.plan.queues > 0 }
+func (p Policy) Queues() bool { return p.def != nil && p.def.queues > 0 }
 
 // IsZero tells whether p is the zero Policy, which no constructor returns.
-func (p Policy) IsZero() bool { return p.plan == nil }
+func (p Policy) IsZero() bool { return p.def == nil }
 
 // Err returns every mistake in the policy, or nil if it can be used.
 func (p Policy) Err() error {
-	if p.plan == nil {
+	if p.def == nil {
 		return errZeroPolicy
 	}
-	return p.plan.err
+	return p.def.err
 }
 
-func policyOf(s spec) Policy { return plan{specs: []spec{s}}.compile() }
+func policyOf(s spec) Policy { return definition{specs: []spec{s}}.compile() }
 
 func (p Policy) edit(change func(*spec)) Policy {
-	if p.plan == nil {
+	if p.def == nil {
 		return p
 	}
-	edited := plan{specs: slices.Clone(p.plan.specs), closed: p.plan.closed, misuse: p.plan.misuse}
+	edited := definition{specs: slices.Clone(p.def.specs), noAccess: p.def.noAccess, misuse: p.def.misuse}
 	for i := range edited.specs {
 		change(&edited.specs[i])
 	}
@@ -176,9 +176,9 @@ func (p Policy) edit(change func(*spec)) Policy {
 
 // tune changes a setting that only some algorithms have.
 func (p Policy) tune(setting string, change func(*spec), owners ...algorithm) Policy {
-	if p.plan == nil || (len(p.plan.specs) == 1 && slices.Contains(owners, p.plan.specs[0].algorithm)) {
+	if p.def == nil || (len(p.def.specs) == 1 && slices.Contains(owners, p.def.specs[0].algorithm)) {
 		return p.edit(change)
 	}
 	misuse := fmt.Errorf("policy %q has no %s setting; that belongs to a single %s", p, setting, owners[0])
-	return plan{specs: p.plan.specs, closed: p.plan.closed, misuse: errors.Join(p.plan.misuse, misuse)}.compile()
+	return definition{specs: slices.Clone(p.def.specs), noAccess: p.def.noAccess, misuse: errors.Join(p.def.misuse, misuse)}.compile()
 }

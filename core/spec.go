@@ -5,6 +5,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/ratelimit/ratelimit/core/backend"
 	"github.com/ratelimit/ratelimit/core/internal/algo"
 )
 
@@ -35,7 +36,7 @@ const (
 	defaultMaxWait = 10 * time.Second
 )
 
-// A spec is one algorithm's settings as the user gave them.
+// A spec is one algorithm's settings as the user gave them, and the limit that a store needs for them.
 type spec struct {
 	algorithm algorithm
 	n         int64
@@ -46,6 +47,11 @@ type spec struct {
 
 	slices, burst, queue int64
 	warmUp, maxWait, ban optional
+
+	// These are set when the policy is compiled.
+	limit backend.Limit
+	// maxCost is what an unused key can take at once if it may queue.
+	maxCost int64
 }
 
 type optional struct {

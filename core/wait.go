@@ -9,6 +9,9 @@ import (
 	"github.com/ratelimit/ratelimit/core/internal/algo"
 )
 
+// forever is the wait budget of a caller with no limit on waiting: longer than any wait, and still a Duration.
+const forever = 2 * algo.Horizon
+
 // slotPoll is how often a waiter looks for a slot that another process has freed.
 const slotPoll = 100 * time.Millisecond
 

@@ -2,6 +2,7 @@ package core
 
 import (
 	"errors"
+	"fmt"
 	"hash/maphash"
 	"strconv"
 	"time"
@@ -15,39 +16,31 @@ var (
 	errTwoQueues  = errors.New("two policies in one decision have queues, and would break each other's pace; keep one leaky bucket or Queue")
 )
 
-// A plan is what a Policy stands for: what the user wrote, and the limits worked out from it.
-type plan struct {
-	specs  []spec
-	closed bool
-	misuse error // a mistake that is in no one spec
+// A definition is the content of a Policy: what the user wrote, and what follows from it.
+type definition struct {
+	specs    []spec
+	noAccess bool
+	misuse   error // an error that belongs to no single spec
 
-	err    error
-	parts  []part
-	queues int
-	slots  bool
-	// single is the only limit of a plan that neither waits, bans nor holds slots.
+	err        error
+	queues     int
+	hasPermits bool
+	// single is the only limit of a policy that does not wait, ban or hold permits.
 	single *backend.Limit
 }
 
-// A part is a spec made ready for a store.
-type part struct {
-	limit backend.Limit
-	spec  *spec
-	// depth is what a rested key can take at once if it may queue.
-	depth int64
-}
-
-// forever is the patience of a caller whom nothing bounds: longer than any wait, and still a Duration.
-const forever = 2 * algo.Horizon
+// maxPolicies is the most policies in an All.
+const maxPolicies = 100
 
 var limitSeed = maphash.MakeSeed()
 
-func (p plan) compile() Policy {
+// compile checks the definition and works out the limit of each spec, in place.
+func (p definition) compile() Policy {
 	errs := []error{p.misuse}
 	for i := range p.specs {
 		s := &p.specs[i]
 		errs = append(errs, s.mistakes()...)
-		p.slots = p.slots || s.algorithm == concurrency
+		p.hasPermits = p.hasPermits || s.algorithm == concurrency
 		if s.queued() {
 			p.queues++
 		}
@@ -55,32 +48,36 @@ func (p plan) compile() Policy {
 	if p.queues > 1 {
 		errs = append(errs, errTwoQueues)
 	}
-	if p.err = errors.Join(errs...); p.err != nil || p.closed {
-		return Policy{plan: &p}
+	if len(p.specs) > maxPolicies {
+		errs = append(errs, fmt.Errorf("core.All has %d policies; the most is %d", len(p.specs), maxPolicies))
+	}
+	if p.err = errors.Join(errs...); p.err != nil || p.noAccess {
+		return Policy{def: &p}
 	}
 
-	p.parts = make([]part, len(p.specs))
-	twins := make(map[string]int)
+	sameID := make(map[string]int)
 	for i := range p.specs {
-		l := p.specs[i].limit()
-		// Parts of an All that would share a count are told apart by their order.
-		if twins[l.ID]++; twins[l.ID] > 1 {
-			l.ID += "#" + strconv.Itoa(twins[l.ID])
+		s := &p.specs[i]
+		l := &s.limit
+		*l = s.newLimit()
+		// Policies of an All that would share a count are told apart by their order.
+		if sameID[l.ID]++; sameID[l.ID] > 1 {
+			l.ID += "#" + strconv.Itoa(sameID[l.ID])
 		}
 		l.Hash = maphash.String(limitSeed, l.ID)
-		p.parts[i] = part{limit: l, spec: &p.specs[i], depth: algo.Capacity(&l, true)}
+		s.maxCost = algo.Capacity(l, true)
 	}
-	if len(p.specs) == 1 && p.queues == 0 && !p.slots && !p.specs[0].maxWait.set && !p.specs[0].ban.set {
-		p.single = &p.parts[0].limit
+	if len(p.specs) == 1 && p.queues == 0 && !p.hasPermits && !p.specs[0].maxWait.set && !p.specs[0].ban.set {
+		p.single = &p.specs[0].limit
 	}
-	return Policy{plan: &p}
+	return Policy{def: &p}
 }
 
 // micros rounds up, so that no window or wait is cut short.
 func micros(d time.Duration) int64 { return (d + time.Microsecond - 1).Microseconds() }
 
-// limit works out a valid spec's limit. Its ID is part of the names of keys on Redis, and must not change.
-func (s *spec) limit() backend.Limit {
+// newLimit works out a valid spec's limit. Its ID is part of the names of keys on Redis, and must not change.
+func (s *spec) newLimit() backend.Limit {
 	l := backend.Limit{Size: s.burst, Period: micros(s.per), Ban: micros(s.ban.Duration)}
 	per := s.per.String()
 	switch s.algorithm {
