@@ -42,11 +42,15 @@ func randomPolicy(random *rand.Rand, kind int, per time.Duration) (core.Policy, 
 // mirror asks both stores everything, and fails if they differ.
 type mirror struct {
 	core.Store
-	t     *testing.T
-	redis core.Store
+	t      *testing.T
+	redis  core.Store
+	random *rand.Rand
 }
 
 func (m mirror) Apply(ctx context.Context, op backend.Op, checks []backend.Check) error {
+	for i := range checks {
+		checks[i].WantsRefill = m.random.IntN(2) == 0
+	}
 	onRedis := slices.Clone(checks)
 	redisstore.ForgetRefusals()
 	must(m.t, m.Store.Apply(ctx, op, checks))
@@ -54,12 +58,12 @@ func (m mirror) Apply(ctx context.Context, op backend.Op, checks []backend.Check
 	for i := range checks {
 		c := &checks[i]
 		if op > backend.Peek {
-			break
+			equal(m.t, "TurnReturned", onRedis[i].TurnReturned, c.TurnReturned)
+			continue
 		}
 		if c.Receipt == 0 { // nothing was charged, so it has no meaning
 			onRedis[i].Receipt = 0
 		}
-		onRedis[i].Used = c.Used // the script does not report it
 		if c.Result != onRedis[i].Result {
 			m.t.Fatalf("op %d, cost %d, limit %+v:\nmemory %+v\nRedis  %+v", op, c.Cost, *c.Limit, c.Result, onRedis[i].Result)
 		}
@@ -79,7 +83,7 @@ func TestRandomTrafficIsDecidedAlikeInMemoryAndOnRedis(t *testing.T) {
 		var micros atomic.Int64
 		micros.Store(1_800_000_000e6)
 		now := func() time.Time { return time.UnixMicro(micros.Load()) }
-		both := mirror{core.NewMemory(core.WithClock(now)), t, redisstore.New(client, redisstore.WithClock(now), patient)}
+		both := mirror{core.NewMemory(core.WithClock(now)), t, redisstore.New(client, redisstore.WithClock(now), patient), random}
 		group, err := core.NewGroup([]string{"a", "b"}, core.WithStore(both, strconv.Itoa(seed)))
 		must(t, err)
 

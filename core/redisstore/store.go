@@ -102,10 +102,8 @@ func (s *Store) perform(op backend.Op, checks []backend.Check, names []string, a
 		s.dropLeases(op, checks, names)
 		return s.fallBack(op, checks, names, err)
 	}
-	if op == backend.Take || op == backend.Peek {
-		for i := range checks {
-			checks[i].Result = c.Items[i].Result
-		}
+	for i := range checks {
+		checks[i].Result = c.Items[i].Result
 	}
 	if op == backend.Take {
 		s.refusals.note(c.Items, serial, try.began, s.now)

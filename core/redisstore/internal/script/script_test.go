@@ -20,12 +20,14 @@ type collector struct {
 	core.Store
 	calls    []*Call
 	receipts int64
+	refills  bool
 }
 
 func (c *collector) Apply(_ context.Context, op backend.Op, checks []backend.Check) error {
 	var names []string
 	for i, check := range checks {
 		c.receipts++
+		checks[i].WantsRefill = c.refills
 		checks[i].Receipt = c.receipts
 		names = append(names, check.Scope.Name()+":"+check.Key+":"+check.Limit.ID)
 	}
@@ -57,7 +59,7 @@ func TestABatchIsDecidedAsItsCallsWouldBeInTurn(t *testing.T) {
 		group, err := core.NewGroup([]string{"rule"}, core.WithStore(batch, strconv.Itoa(seed)))
 		harness.Must(t, err)
 		for range 40 {
-			now, batch.calls = now+random.Int64N(300_000), nil
+			now, batch.calls, batch.refills = now+random.Int64N(300_000), nil, random.IntN(2) == 0
 			mixed, keys := random.IntN(3) == 0, 1+random.IntN(12)
 			for range 1 + random.IntN(10) {
 				claim := core.Claim{Policy: policies[seed%len(policies)], Key: strconv.Itoa(random.IntN(keys)), Cost: 1 + seed/len(policies)}
@@ -100,7 +102,6 @@ func compare(t *testing.T, memory core.Store, call *Call) {
 		if late := got.ResetAfter - want.ResetAfter; late == 1 && call.gregarious() && item.Limit.Algorithm == backend.Bucket {
 			got.ResetAfter--
 		}
-		got.Used = want.Used // the script does not report it
 		if got.Receipt, want.Receipt = 0, 0; got != want {
 			t.Fatalf("%s, cost %d:\nRedis  %+v\nmemory %+v", item.Name, item.Cost, got, want)
 		}

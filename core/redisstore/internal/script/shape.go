@@ -12,10 +12,11 @@ type shape struct {
 	trial                   int16
 	op                      backend.Op
 	mayQueue, mayBan        bool
+	width                   int
 }
 
 func shapeFor(op backend.Op, c *backend.Check) shape {
-	s := shape{limit: c.Limit, cost: c.Cost, trial: c.DryRunGroup, op: op, mayQueue: c.MayQueue, mayBan: c.MayBan}
+	s := shape{limit: c.Limit, cost: c.Cost, trial: c.DryRunGroup, op: op, mayQueue: c.MayQueue, mayBan: c.MayBan, width: answerLength(op, c)}
 	if c.MayQueue || c.Limit.Ban > 0 {
 		s.patience = min(c.WaitBudget, algo.Horizon)
 	}
@@ -47,7 +48,10 @@ func (s shape) role(o object) object {
 // terms writes the fields that the shape's algorithm reads.
 func (s shape) terms(o object, settings Settings) object {
 	l := s.limit
-	o = o.number("cost", s.cost).number("size", l.Size).flag("queued", queued(l))
+	o = o.number("cost", s.cost).number("size", l.Size).flag("queued", queued(l)).number("width", int64(s.width))
+	if s.width > shortAnswer || l.Algorithm == backend.WarmingBucket {
+		o = o.number("capacity", algo.Capacity(l, s.mayQueue))
+	}
 	if s.op == backend.Settle || l.Algorithm == backend.Concurrency {
 		o = o.number("receipt", s.receipt)
 	}
@@ -72,7 +76,7 @@ func (s shape) terms(o object, settings Settings) object {
 	case backend.WarmingBucket:
 		reach, reachable := algo.Reach(&asked)
 		o = o.number("unit", l.Unit).number("speed", l.Speed).number("warmUp", l.WarmUp).
-			number("capacity", algo.Capacity(l, s.mayQueue)).real("reach", reach).real("reachable", reachable)
+			number("queue", l.Queue).real("reach", reach).real("reachable", reachable)
 	case backend.Concurrency:
 		o = o.number("lease", settings.Lease)
 	}

@@ -16,7 +16,7 @@ local function enforce(ban, c, allowed, remaining, delay, resetAfter)
   end
   local left = ban.used - now
   if left <= 0 then return false, allowed, remaining, delay, resetAfter end
-  return true, false, 0, math.max(allowed and 0 or delay, left), math.max(resetAfter, left)
+  return true, false, remaining, math.max(allowed and 0 or delay, left), math.max(resetAfter, left)
 end
 
 local function strike(ban, c, s)

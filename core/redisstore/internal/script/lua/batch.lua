@@ -23,15 +23,15 @@ local function decideTogether(first, last)
       local banned
       banned, allowed, remaining, delay, resetAfter =
         algorithms.ban.enforce(states[k + 1] or load(algorithms.ban, k + 1), c, allowed, remaining, delay, resetAfter)
-      if banned then reply[length + 1], reply[length + 2], reply[length + 3] = BANNED, delay, resetAfter end
+      if banned then reply[length + 1], reply[length + 2], reply[length + 3] = remaining * 4 + BANNED, delay, resetAfter end
     end
     if not allowed then refused[c.trial] = true end
-    length = length + 3
+    length = length + c.width
   end
   for i = first, last, 2 do
     local c = checks[calls[i]]
     if c.charges and not refused[0] and not refused[c.trial] then answer(at, c.algorithm.decide, states[calls[i + 1]], c, c.cost, true) end
-    at = at + 3
+    at = at + c.width
   end
 end
 
@@ -40,13 +40,14 @@ local function decideRow(c, first, last)
   for k = first, last do
     s = read(algorithm.load, k, c, s)
     if answer(length, algorithm.decide, s, c, c.cost, true) then store(s, KEYS[k], texts[k], algorithm.save(s)) end
-    length = length + 3
+    length = length + c.width
   end
 end
 
 local function settle(c, k)
   local s = states[k] or load(c.algorithm, k, c)
-  if c.cost ~= 0 then c.algorithm.settle(s, c) end
+  local returned = c.cost ~= 0 and c.algorithm.settle(s, c)
+  if c.queued and c.cost < 0 then reply[length + 1], length = returned and 1 or 0, length + 1 end
   if c.ban and c.mayBan then algorithms.ban.strike(states[k + 1] or load(algorithms.ban, k + 1), c, s) end
 end
 
@@ -65,7 +66,7 @@ while i <= total do
     decideRow(c, calls[i + 2], calls[last])
   elseif size < 0 then
     answerCrowd(length, c.algorithm.decide, states[calls[last]] or load(c.algorithm, calls[last], c), c, -size)
-    length = length + 7
+    length = length + 1 + 2 * c.width
   elseif c.op == 'decide' then
     decideTogether(i + 1, last)
   else

@@ -48,19 +48,22 @@ local function fill(s, c, units, ticks, speed)
   s.ends, s.early, s.speed, s.used, s.ticks, s.dirty = now + time, early, speed, units, ticks, true
 end
 
-local function decide(s, c, cost, commit)
+local function decide(s, c, cost, commit, patient)
+  local reachable, reachableTicks = c.reachable, c.reachableTicks
+  if patient then reachable, reachableTicks = c.room, c.roomTicks end
   local units, ticks = s.used, s.ticks
   local after, delay = units + cost, 0
-  local allowed = after < c.reachable or (after == c.reachable and ticks <= c.reachableTicks)
+  local allowed = after < reachable or (after == reachable and ticks <= reachableTicks)
   if not allowed then
-    delay = drain(after - c.reachable, ticks - c.reachableTicks, c.unit, s.speed)
+    delay = drain(after - reachable, ticks - reachableTicks, c.unit, s.speed)
   elseif commit then
     if c.queued and after >= c.size then delay = drain(after - c.size, ticks, c.unit, c.speed) end
     fill(s, c, after, ticks, c.speed)
     units = after
   end
-  local remaining = c.room - units - (ticks > c.roomTicks and 1 or 0)
-  return allowed, remaining > 0 and remaining or 0, delay, s.ends - now
+  local left = c.room - units -- rounded towards 0
+  if left > 0 and ticks > c.roomTicks then left = left - 1 elseif left < 0 and ticks < c.roomTicks then left = left + 1 end
+  return allowed, left, delay, s.ends - now
 end
 
 local function save(s) return format('%d %d %d', s.ends, s.early, s.speed) end
@@ -81,6 +84,7 @@ local function settle(s, c)
   if ticks < 0 then units, ticks = units - 1, ticks + c.unit end
   if units < 0 then units, ticks = 0, 0 end
   fill(s, c, units, ticks, s.speed)
+  return true
 end
 
 local algorithm = { load = load, decide = decide, settle = settle, save = save }

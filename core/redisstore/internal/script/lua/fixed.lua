@@ -10,8 +10,7 @@ local function decide(s, c, cost, commit)
   elseif commit then
     charge(s, c, cost)
   end
-  local remaining = c.size - s.used
-  return allowed, remaining > 0 and remaining or 0, delay, s.ends - now
+  return allowed, c.size - s.used, delay, s.ends - now
 end
 
 -- A row needs nothing below.

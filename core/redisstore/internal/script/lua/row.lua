@@ -7,9 +7,9 @@ for k = 1, #keys do
   local charged
   s = read(load, k, input, s)
   if crowds and crowds[nextCrowd] == k then
-    charged, length, nextCrowd = answerCrowd(length, decide, s, input, crowds[nextCrowd + 1]), length + 7, nextCrowd + 2
+    charged, length, nextCrowd = answerCrowd(length, decide, s, input, crowds[nextCrowd + 1]), length + 1 + 2 * input.width, nextCrowd + 2
   else
-    charged, length = answer(length, decide, s, input, cost, true), length + 3
+    charged, length = answer(length, decide, s, input, cost, true), length + input.width
   end
   if charged then store(s, keys[k], texts[k], save(s)) end
 end

@@ -55,8 +55,7 @@ local function decide(s, c, cost, commit)
   elseif commit then
     charge(s, c, cost)
   end
-  local remaining = c.size - s.used
-  return excess <= 0, remaining > 0 and remaining or 0, delay, s.ends - now
+  return excess <= 0, c.size - s.used, delay, s.ends - now
 end
 
 local function save(s) return writeRuns(s, format('%d %d %d', s.used, s.ends, s.count)) end

@@ -27,7 +27,7 @@ end
 local function decide(s, c, cost, commit)
   local allowed = s.used + cost <= c.size
   if allowed and commit then hold(s, c, cost, cost) end
-  return allowed, math.max(c.size - s.used, 0), allowed and 0 or RETRY, s.used > 0 and RETRY or 0
+  return allowed, c.size - s.used, allowed and 0 or RETRY, s.used > 0 and RETRY or 0
 end
 
 local function save(s)

@@ -1,5 +1,6 @@
 -- The reply is the time, the number of unreadable keys that were replaced, and for each check of a
--- take or a peek three numbers: remaining * 4 + flags, the delay and the time until reset. If a unit
+-- take or a peek three numbers: (capacity - used) * 4 + flags, the delay and the time until reset. A
+-- check that wants the time until its quota grows has a fourth, and a refund of a turn has one. If a unit
 -- would not pass after an admitted check that did not queue, its delay is instead the time until one would.
 local ALLOWED = 1
 local BANNED = 2
@@ -37,5 +38,9 @@ local function answer(at, decide, s, c, cost, commit)
     delay = untilNext
   end
   reply[at + 1], reply[at + 2], reply[at + 3] = remaining * 4 + (allowed and ALLOWED or 0), delay, resetAfter
+  if c.width == 4 then
+    local _, _, refill = decide(s, c, math.min(math.max(remaining, 0) + 1, c.capacity), false, true)
+    reply[at + 4] = refill
+  end
   return allowed, remaining, delay, resetAfter
 end

@@ -41,15 +41,16 @@ local function load(s, _, text)
   return true
 end
 
-local function decide(s, c, cost, commit)
+local function decide(s, c, cost, commit, patient)
   local turn = s.ahead + time(c, s.warmth, max(cost - 1, 0))
-  local delay = wholeMicros(turn - c.reachable)
+  local delay = wholeMicros(turn - (patient and c.reach or c.reachable))
   local allowed = delay == 0
   if allowed and commit then
     spend(s, c, cost)
     delay = wholeMicros(turn)
   end
-  return allowed, min(fit(c, s.warmth, c.reach - s.ahead), c.capacity), delay, wholeMicros(s.ahead)
+  local debt = math.floor(max(s.ahead - (c.queue + 3) * (c.unit / c.speed), 0) / (c.unit / c.speed))
+  return allowed, min(fit(c, s.warmth, c.reach - s.ahead), c.capacity) - debt, delay, wholeMicros(s.ahead)
 end
 
 local function save(s) return format('%d %.17g %.17g', now, s.ahead, s.warmth) end
@@ -62,6 +63,7 @@ local function settle(s, c)
   local flat = -c.cost * (c.unit / c.speed)
   local before = max(s.warmth - flat, 0)
   setPace(s, max(s.ahead - (s.warmth < c.warmUp and time(c, before, -c.cost) or flat), 0), before)
+  return true
 end
 
 local algorithm = { load = load, decide = decide, settle = settle, save = save }
