@@ -3,7 +3,18 @@ MODULES := . _examples _bench
 LINT_VERSION := v2.15.0
 LINT := $(CURDIR)/bin/golangci-lint-$(LINT_VERSION)
 
-.PHONY: demo test lint bench soak fuzz picture
+# go.mod names the oldest versions that work. These are the newest, for test-newest.
+NEWEST := \
+	github.com/alicebob/miniredis/v2@v2.40.0 \
+	github.com/gin-gonic/gin@v1.12.0 \
+	github.com/go-chi/chi/v5@v5.5.0 \
+	github.com/labstack/echo/v4@v4.16.6 \
+	github.com/labstack/echo/v5@v5.4.7 \
+	github.com/prometheus/client_golang@v1.25.0 \
+	github.com/redis/go-redis/v9@v9.24.0 \
+	go.yaml.in/yaml/v3@v3.0.6
+
+.PHONY: demo test test-newest lint bench soak fuzz picture
 
 demo:
 	@cd _examples && go run ./demo
@@ -15,6 +26,12 @@ test:
 	@command -v $${REDIS_SERVER:-redis-server} >/dev/null || echo "Left out for lack of redis-server: the tests of" \
 		"Cluster, Sentinel, Ring, replicas, batching and outages. The store suite and the adapters ran on miniredis."
 	@for program in curl nginx; do command -v $$program >/dev/null || echo "Left out for lack of $$program: its test in _examples/flashsale."; done
+
+# Tests the packages that use those modules, on a copy of go.mod.
+test-newest:
+	mkdir -p bin && cp go.mod bin/newest.mod && cp go.sum bin/newest.sum
+	go get -modfile bin/newest.mod $(NEWEST)
+	go test -modfile bin/newest.mod -mod mod $(FLAGS) ./core/prommetrics/... ./core/redisstore/... ./echomw/... ./ginmw/... ./nethttp/... ./internal/adaptertest/...
 
 lint: $(LINT)
 	for module in $(MODULES); do (cd $$module && go vet ./... && $(LINT) run ./...) || exit 1; done

@@ -73,7 +73,12 @@ func (f framework) Route(*http.Request) (string, error) { return f.c.FullPath(),
 
 func (f framework) Responded() bool { return f.c.IsAborted() }
 
-func (f framework) Value(key any) any {
-	value, _ := f.c.Get(key)
+func (f framework) Value(key any) any { return valueOf(f.c.Get, key) }
+
+// valueOf calls gin's Get, whose key is a string in gin 1.10 and any value in later versions.
+func valueOf[K any](get func(K) (any, bool), key any) (value any) {
+	if key, ok := key.(K); ok {
+		value, _ = get(key)
+	}
 	return value
 }
