@@ -2,139 +2,133 @@ package core
 
 import (
 	"context"
-	"fmt"
-	"slices"
-	"time"
+	"errors"
 
 	"github.com/ratelimit/ratelimit/core/backend"
-)
-
-// A waitMode says how long a caller waits under a policy that has no MaxWait.
-type waitMode uint8
-
-const (
-	neverWait waitMode = iota // not even in a queue
-	waitForPolicy
-	waitForContext
 )
 
 // usualChecks is how many checks a decision can have without allocating.
 const usualChecks = 4
 
-// vet returns why a claim cannot be put to the store.
-func (g *Group) vet(c *Claim, mode waitMode) error {
-	p := c.Policy.def
-	switch {
-	case c.Rule < 0 || c.Rule >= len(g.scopes):
-		return fmt.Errorf("ratelimit: a claim is on rule %d, but the group has %d", c.Rule, len(g.scopes))
-	case p == nil || p.err != nil:
-		return c.Policy.Err()
-	case p.noAccess:
-		return ErrNoAccess
-	case c.Cost < 0:
-		return ErrNegativeCost
-	}
-	for i := range p.specs {
-		if part := &p.specs[i]; int64(c.Cost) > part.maxCost || (mode == neverWait && int64(c.Cost) > part.limit.Size) {
-			return ErrCostTooHigh
+// Admit decides one request, which makes at most one claim on each rule. It waits only where a policy
+// has a queue or a MaxWait. A refusal is not an error.
+func (g *Group) Admit(ctx context.Context, claims ...Claim) (v Verdict, err error) {
+	err = g.admit(ctx, claims, &v)
+	return
+}
+
+// admit writes through a pointer so that Admit is inlined, and the Verdict is not copied.
+func (g *Group) admit(ctx context.Context, claims []Claim, v *Verdict) error {
+	if len(claims) == 1 && claims[0].isSimple() {
+		c := &claims[0]
+		if g.takeSingle(c.Rule, c.Policy.def, c.Key, c.cost(), &v.Decision) {
+			v.Rule, v.spec = c.Rule, &c.Policy.def.specs[0]
+			return nil
 		}
 	}
-	return nil
+	return g.decide(ctx, claims, waitForPolicy, v)
 }
 
-// trial numbers the checks that stand or fall together.
-func (c *Claim) trial() int16 {
-	if c.DryRun {
-		return int16(c.Rule) + 1
-	}
-	return 0
-}
-
-func (g *Group) appendChecks(checks []backend.Check, claim *Claim, mode waitMode) []backend.Check {
-	parts := claim.Policy.def.specs
-	for i := range parts {
-		checks = append(checks, backend.Check{})
-		c := &checks[len(checks)-1]
-		c.Scope, c.Limit, c.Key, c.Cost = g.scopes[claim.Rule], &parts[i].limit, claim.Key, int64(claim.Cost)
-		c.DryRunGroup, c.MayQueue, c.MayBan = claim.trial(), mode != neverWait && parts[i].queued(), !claim.Provisional
-		switch {
-		case c.MayQueue:
-			c.WaitBudget = c.Limit.MaxWait
-		case mode == neverWait:
-		case parts[i].maxWait.set:
-			c.WaitBudget = micros(parts[i].maxWait.Duration)
-		case mode == waitForContext && claim.Policy.def.queues == 0:
-			c.WaitBudget = forever
-		}
-	}
-	return checks
-}
-
-// A tally is what a decision took.
-type tally struct {
-	waited, inStore time.Duration
-}
-
-// decide is the way in for every request that may be charged.
+// decide is the general path of every request that may be charged.
 func (g *Group) decide(ctx context.Context, claims []Claim, mode waitMode, v *Verdict) error {
-	checks := make([]backend.Check, 0, usualChecks)
-	queues, ticketed := 0, false
-	for i := range claims {
-		claim := &claims[i]
-		err := g.vet(claim, mode)
-		if err == nil && !claim.DryRun {
-			if queues += claim.Policy.def.queues; queues > 1 {
-				err = errTwoQueues
-			}
-		}
-		if err != nil {
-			if g.reportUnfit(claim, err); claim.DryRun {
-				continue
-			}
-			v.Rule = claim.Rule
-			return err
-		}
-		checks = g.appendChecks(checks, claim, mode)
-		ticketed = ticketed || claim.Adjustable || claim.Provisional || claim.Policy.def.hasPermits
+	v.Rule = -1
+	if err := g.validateRules(claims); err != nil {
+		return err
+	}
+	checks, err := g.checksOf(ctx, make([]backend.Check, 0, usualChecks), claims, mode, v)
+	if err != nil {
+		return err
 	}
 
-	var took tally
-	err := g.await(ctx, checks, &took)
+	var took timing
+	err = g.await(ctx, checks, &took)
 	if g.observers != nil {
-		g.report(claims, checks, took, err)
+		g.report(ctx, claims, checks, took, err)
 	}
 	if err != nil {
-		if v.Rule = -1; slices.ContainsFunc(checks, func(c backend.Check) bool { return c.DryRunGroup == 0 }) {
+		if findCheck(checks, (*backend.Check).Enforcing) != nil {
 			return err
 		}
-		checks = nil // a dry run stops no request, even by failing
+		checks = nil // a dry run stops no request, even when it fails
 	}
 
-	if v.Rule = v.summarize(checks); v.Rule >= 0 {
-		v.Rule, v.spec = g.origin(claims, &checks[v.Rule])
-	}
-	if v.Allowed && ticketed {
+	if v.describeAll(claims, checks); v.Allowed {
 		v.Ticket = g.newTicket(claims, checks)
 	}
 	return nil
 }
 
-// origin returns the rule and the spec that a check was made from.
-func (g *Group) origin(claims []Claim, c *backend.Check) (int, *spec) {
+// checksOf appends the checks of the claims. If an enforcing claim is not valid, it sets v.Rule and returns why.
+func (g *Group) checksOf(ctx context.Context, checks []backend.Check, claims []Claim, mode waitMode, v *Verdict) ([]backend.Check, error) {
+	queues := 0
 	for i := range claims {
-		if !g.made(&claims[i], c) {
-			continue
-		}
-		for j, parts := 0, claims[i].Policy.def.specs; j < len(parts); j++ {
-			if &parts[j].limit == c.Limit {
-				return claims[i].Rule, &parts[j]
+		claim := &claims[i]
+		err := claim.validate(mode)
+		if err == nil && !claim.DryRun {
+			if queues += claim.Policy.def.queues; queues > 1 {
+				err = errTwoQueues
 			}
 		}
+		if err == nil && len(checks)+len(claim.Policy.def.specs) > MaxPolicies {
+			err = errTooManyPolicies
+		}
+		if err == nil {
+			checks = g.appendChecks(checks, claims, i, mode)
+			continue
+		}
+		if g.reportInvalid(ctx, claim, err); !claim.DryRun {
+			v.Rule = claim.Rule
+			return nil, err
+		}
 	}
-	return -1, nil
+	return checks, nil
 }
 
-// made tells whether a check comes from the claim.
-func (g *Group) made(claim *Claim, c *backend.Check) bool {
-	return uint(claim.Rule) < uint(len(g.scopes)) && g.scopes[claim.Rule] == c.Scope
+// Peek tells what the claim's key has left, and whether Admit would admit one unit. It charges nothing.
+func (g *Group) Peek(ctx context.Context, claim Claim) (Decision, error) {
+	return g.peek(ctx, claim, waitForPolicy)
+}
+
+func (g *Group) peek(ctx context.Context, claim Claim, mode waitMode) (Decision, error) {
+	checks, err := g.oneUnit(make([]backend.Check, 0, usualChecks), claim, mode)
+	if err == nil {
+		err = g.apply(ctx, backend.Peek, checks)
+	}
+	if err != nil {
+		return Decision{}, err
+	}
+	var d RuleDecision
+	d.describeClaim(&claim, checks)
+	return d.Decision, nil
+}
+
+// Reset forgets the use of the claim's key and lifts its ban. Permits that it holds stay held.
+func (g *Group) Reset(ctx context.Context, claim Claim) error {
+	checks, err := g.oneUnit(nil, claim, neverWait)
+	if errors.Is(err, ErrNoAccess) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	for _, c := range checks {
+		c.Limit = outcomeLimit(*c.Limit)
+		checks = append(checks, c)
+	}
+	return g.giveBack(ctx, backend.Reset, checks)
+}
+
+// oneUnit appends checks that ask about one unit of the claim's key, and can start no ban.
+func (g *Group) oneUnit(checks []backend.Check, claim Claim, mode waitMode) ([]backend.Check, error) {
+	claims := []Claim{{Rule: claim.Rule, Policy: claim.Policy, Key: claim.Key}}
+	if err := g.validateRules(claims); err != nil {
+		return nil, err
+	}
+	if err := claims[0].validate(mode); err != nil {
+		return nil, err
+	}
+	checks = g.appendChecks(checks, claims, 0, mode)
+	for i := range checks {
+		checks[i].WaitBudget, checks[i].MayBan = checks[i].Limit.MaxWait, false
+	}
+	return checks, nil
 }

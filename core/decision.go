@@ -11,7 +11,7 @@ import (
 var (
 	// ErrLimited is the error of a wait that gave up. The Decision says when to try again.
 	ErrLimited = errors.New("ratelimit: over the limit")
-	// ErrCostTooHigh means that even a rested key could not take so much at once.
+	// ErrCostTooHigh means that even an unused key could not take so much at once.
 	ErrCostTooHigh = errors.New("ratelimit: the cost is more than the policy can ever admit")
 	// ErrNegativeCost means that a cost was below zero.
 	ErrNegativeCost = errors.New("ratelimit: the cost is negative")
@@ -28,20 +28,23 @@ type Decision struct {
 	Allowed bool
 	// Banned tells that the key is refused by a ban.
 	Banned bool
-	// Degraded tells that a shared store was out of reach, and that this process decided alone.
+	// Degraded tells that a shared store could not be reached, and that this process decided alone.
 	Degraded bool
 
 	hitQuota bool
 
-	// Limit is what a rested key can take at once. For a caller who waits, that includes as much of the
+	// Limit is what an unused key can take at once. For a caller who waits, that includes as much of the
 	// queue as MaxWait can reach. It is math.MaxInt if nothing limits the request.
 	Limit int
 	// Remaining is what is left of Limit after this request.
 	Remaining int
+	// Used is the number of units that count against the key, this request's included. It is above Limit
+	// when the key is in debt.
+	Used int
 	// RetryAfter is the time until the same request would be admitted, or 0 if this one was. Concurrency
 	// cannot know it, and says 1 s.
 	RetryAfter time.Duration
-	// ResetAfter is the time until the quota is whole again.
+	// ResetAfter is the time until the quota is full again.
 	ResetAfter time.Duration
 
 	resetAt int64
@@ -50,7 +53,7 @@ type Decision struct {
 // HitQuota tells whether this request was admitted and took the last unit.
 func (d Decision) HitQuota() bool { return d.hitQuota }
 
-// ResetAt returns the moment when the quota is whole again, on the store's wall clock.
+// ResetAt returns the moment when the quota is full again, on the store's wall clock.
 func (d Decision) ResetAt() time.Time { return time.UnixMicro(d.resetAt) }
 
 func duration(micros int64) time.Duration { return time.Duration(micros) * time.Microsecond }
@@ -59,44 +62,22 @@ func duration(micros int64) time.Duration { return time.Duration(micros) * time.
 func (d *Decision) describe(c *backend.Check) {
 	d.Allowed, d.Banned, d.Degraded = c.Allowed, c.Banned, c.Degraded
 	d.hitQuota = c.Allowed && c.Remaining == 0 && c.Cost > 0
-	d.Limit, d.Remaining = int(c.Capacity), int(c.Remaining)
+	d.Limit, d.Remaining, d.Used = int(c.Capacity), int(c.Remaining), int(min(c.Used, math.MaxInt))
 	d.ResetAfter, d.resetAt = time.Duration(c.ResetAfter)*time.Microsecond, c.At+c.ResetAfter // not duration(), or describe is too large to inline
 	if !c.Allowed {
 		d.RetryAfter = duration(c.Delay)
 	}
 }
 
-// tighter tells whether a describes a decision better than b does.
-func tighter(a, b *backend.Check) bool {
+// stricterThan tells whether d refuses for longer than the other, or else leaves less.
+func (d *Decision) stricterThan(other *Decision) bool {
 	switch {
-	case a.Allowed != b.Allowed:
-		return b.Allowed
-	case !a.Allowed:
-		return a.Delay > b.Delay
-	case a.Remaining != b.Remaining:
-		return a.Remaining < b.Remaining
+	case d.Allowed != other.Allowed:
+		return other.Allowed
+	case !d.Allowed:
+		return d.RetryAfter > other.RetryAfter
+	case d.Remaining != other.Remaining:
+		return d.Remaining < other.Remaining
 	}
-	return a.ResetAfter > b.ResetAfter
-}
-
-// summarize makes d, which is zero, the decision of the enforcing checks. It returns the index of the one that it
-// describes, or -1 if there are none.
-func (d *Decision) summarize(checks []backend.Check) (tightest int) {
-	tightest = -1
-	var banned, degraded bool
-	for i := range checks {
-		if c := &checks[i]; c.DryRunGroup == 0 {
-			banned, degraded = banned || c.Banned, degraded || c.Degraded
-			if tightest < 0 || tighter(c, &checks[tightest]) {
-				tightest = i
-			}
-		}
-	}
-	if tightest < 0 {
-		*d = Decision{Allowed: true, Limit: math.MaxInt, Remaining: math.MaxInt}
-		return -1
-	}
-	d.describe(&checks[tightest])
-	d.Banned, d.Degraded = banned, degraded
-	return tightest
+	return d.ResetAfter > other.ResetAfter
 }

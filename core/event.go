@@ -1,13 +1,14 @@
 package core
 
 import (
+	"context"
 	"errors"
 	"time"
 
 	"github.com/ratelimit/ratelimit/core/backend"
 )
 
-// An Outcome is what a rule made of a request.
+// An Outcome is what a rule decided about a request.
 type Outcome string
 
 // The outcomes.
@@ -33,7 +34,7 @@ type Event struct {
 	Outcome Outcome
 	// DryRun tells that the outcome is only what the rule would have done.
 	DryRun bool
-	// Degraded tells that a shared store was out of reach, and that this process decided alone.
+	// Degraded tells that a shared store could not be reached, and that this process decided alone.
 	Degraded bool
 	// Waited is how long the request was held, or in a dry run how long it would have been.
 	Waited time.Duration
@@ -45,45 +46,53 @@ type Event struct {
 	// StoreLatency is how long the store took. It is set in a decision's first event only, and never
 	// for a Memory, which takes less time than timing it would.
 	StoreLatency time.Duration
+	// Monitor gives the present condition of the limiter that decided.
+	Monitor *Monitor
+
+	ctx context.Context // not a public field, since printing a context can show its values
 }
 
-func (g *Group) emit(claim *Claim, e *Event) {
-	e.Name, e.Rule, e.DryRun, e.Store = g.name, g.scopes[claim.Rule].Rule(), claim.DryRun, g.store
+// Context returns the context of the request, for a trace or a request's own logger. It is never nil.
+func (e Event) Context() context.Context {
+	if e.ctx == nil {
+		return context.Background()
+	}
+	return e.ctx
+}
+
+func (g *Group) emit(ctx context.Context, claim *Claim, e *Event) {
+	e.Name, e.Rule, e.DryRun, e.Store, e.Monitor, e.ctx = g.name, g.scopes[claim.Rule].Rule(), claim.DryRun, g.store, g.monitor, ctx
 	for _, observe := range g.observers {
 		observe(*e)
 	}
 }
 
-// reportUnfit reports a claim that never reached the store.
-func (g *Group) reportUnfit(claim *Claim, err error) {
-	if g.observers == nil || claim.Rule < 0 || claim.Rule >= len(g.scopes) {
-		return
-	}
+// reportInvalid reports a claim that never reached the store.
+func (g *Group) reportInvalid(ctx context.Context, claim *Claim, err error) {
 	e := Event{Outcome: Failed, Err: err}
 	if errors.Is(err, ErrNoAccess) {
 		e.Outcome = Denied
 	} else if errors.Is(err, ErrCostTooHigh) {
 		e.Outcome = Refused
 	}
-	g.emit(claim, &e)
+	g.emit(ctx, claim, &e)
 }
 
-func (g *Group) report(claims []Claim, checks []backend.Check, took tally, err error) {
-	admitted := true
-	for i := range checks {
-		admitted = admitted && (checks[i].Allowed || checks[i].DryRunGroup != 0)
-	}
+// report reports the valid claims of a decision.
+func (g *Group) report(ctx context.Context, claims []Claim, checks []backend.Check, took timing, err error) {
+	refused := findCheck(checks, refuses) != nil
 	for i := range claims {
 		claim := &claims[i]
-		if claim.DryRun && g.vet(claim, waitForPolicy) != nil {
+		var own []backend.Check
+		if own, checks = cutClaim(checks, i); len(own) == 0 && claim.validate(waitForPolicy) != nil {
 			continue
 		}
-		e := g.eventOf(claim, checks)
+		e := eventOf(own)
 		if !claim.DryRun {
 			e.Waited = took.waited
 		}
 		switch e.Err = err; {
-		case err == nil && !admitted && e.Outcome == Admitted:
+		case err == nil && refused && e.Outcome == Admitted:
 			continue
 		case err == nil:
 		case errors.Is(err, ErrUnavailable):
@@ -92,21 +101,19 @@ func (g *Group) report(claims []Claim, checks []backend.Check, took tally, err e
 			e.Outcome = Cancelled
 		}
 		e.StoreLatency, took.inStore = took.inStore, 0
-		g.emit(claim, &e)
+		g.emit(ctx, claim, &e)
 	}
 }
 
-func (g *Group) eventOf(claim *Claim, checks []backend.Check) Event {
+// eventOf returns the event of one claim's checks.
+func eventOf(checks []backend.Check) Event {
 	e := Event{Outcome: Admitted}
 	for i := range checks {
 		c := &checks[i]
-		if !g.made(claim, c) {
-			continue
-		}
 		switch e.Degraded = e.Degraded || c.Degraded; {
 		case c.Banned:
 			e.Outcome = Banned
-		case c.Allowed, claim.DryRun && wouldRetry(c):
+		case c.Allowed, dryRunWouldWait(c):
 			e.Waited = max(e.Waited, duration(c.Delay))
 		case e.Outcome == Admitted:
 			e.Outcome = Refused
@@ -115,7 +122,7 @@ func (g *Group) eventOf(claim *Claim, checks []backend.Check) Event {
 	return e
 }
 
-// wouldRetry tells whether a refusal would only have been a wait.
-func wouldRetry(c *backend.Check) bool {
-	return !c.MayQueue && c.Delay <= c.WaitBudget && c.Limit.Algorithm != backend.Concurrency
+// dryRunWouldWait tells whether a dry run's refusal would only have been a wait.
+func dryRunWouldWait(c *backend.Check) bool {
+	return !c.Enforcing() && !c.MayQueue && !holdsPermits(c) && c.Delay <= c.WaitBudget
 }

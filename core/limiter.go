@@ -4,14 +4,12 @@ import (
 	"context"
 	"errors"
 
-	"github.com/ratelimit/ratelimit/core/backend"
+	"github.com/ratelimit/ratelimit/core/internal/waiting"
 )
 
 // DefaultRule is the name of a Limiter's only rule, and of the rule that a middleware's Limit makes.
 // So on one store and under one name, they share their counts.
 const DefaultRule = "default"
-
-var errNeedsAcquire = errors.New("ratelimit: nothing would free a Concurrency slot taken this way; use Acquire")
 
 // A Limiter applies one policy to any number of keys.
 type Limiter struct {
@@ -19,7 +17,7 @@ type Limiter struct {
 	policy Policy
 }
 
-// New returns a Limiter, or an error that names every mistake in the policy and the options.
+// New returns a Limiter, or an error that names everything that is wrong in the policy and the options.
 func New(policy Policy, options ...Option) (*Limiter, error) {
 	group, err := NewGroup([]string{DefaultRule}, options...)
 	if err = errors.Join(policy.Err(), err); err != nil {
@@ -43,7 +41,7 @@ func (l *Limiter) AllowN(ctx context.Context, key string, n int) (d Decision, er
 	return
 }
 
-// allow writes through a pointer so that its callers are inlined, and the Decision is not copied about.
+// allow writes through a pointer so that its callers are inlined, and the Decision is not copied.
 func (l *Limiter) allow(ctx context.Context, key string, n int, d *Decision) error {
 	if l.group.takeSingle(0, l.policy.def, key, n, d) {
 		return nil
@@ -52,7 +50,7 @@ func (l *Limiter) allow(ctx context.Context, key string, n int, d *Decision) err
 		return errNeedsAcquire
 	}
 	var v Verdict
-	err := l.group.decide(ctx, []Claim{{Policy: l.policy, Key: key, Cost: n}}, neverWait, &v)
+	err := l.group.decide(ctx, []Claim{{Policy: l.policy, Key: key, Cost: n, Free: n == 0}}, neverWait, &v)
 	*d = v.Decision
 	return err
 }
@@ -64,8 +62,9 @@ func (l *Limiter) Wait(ctx context.Context, key string) (Decision, error) {
 
 // WaitN waits until n units can pass, and charges them. Its error is nil only if they were admitted.
 //
-// It gives up at once with [ErrLimited] if the queue is full, or if its turn lies beyond MaxWait or the
-// deadline of ctx. With neither a queue nor a MaxWait, only ctx bounds it.
+// Callers in one process pass in the order that they came. A caller gets [ErrLimited] as soon as it is
+// clear that the wait is too long: the queue is full, or the wait goes past MaxWait or the deadline of
+// ctx. With neither a queue nor a MaxWait, only ctx limits the wait.
 func (l *Limiter) WaitN(ctx context.Context, key string, n int) (Decision, error) {
 	if l.policy.def.hasPermits {
 		return Decision{}, errNeedsAcquire
@@ -78,7 +77,7 @@ func (l *Limiter) WaitN(ctx context.Context, key string, n int) (Decision, error
 // never nil, and calling it again does nothing. To be refused rather than wait, use MaxWait(0).
 func (l *Limiter) Acquire(ctx context.Context, key string) (release func(), d Decision, err error) {
 	v, err := l.wait(ctx, key, 1)
-	// A store that cannot be told frees the slot when its lease ends, and reports that itself.
+	// A store that cannot be told frees the permit when its lease ends, and reports that itself.
 	return func() { _ = v.Ticket.Close(ctx) }, v.Decision, err
 }
 
@@ -86,11 +85,11 @@ func (l *Limiter) wait(ctx context.Context, key string, n int) (v Verdict, err e
 	if err := ctx.Err(); err != nil {
 		return v, err
 	}
-	if l.group.takeSingle(0, l.policy.def, key, n, &v.Decision) && v.Allowed {
+	if waiting.None() && l.group.takeSingle(0, l.policy.def, key, n, &v.Decision) && v.Allowed {
 		return v, nil
 	}
 	v.Decision = Decision{}
-	err = l.group.decide(ctx, []Claim{{Policy: l.policy, Key: key, Cost: n}}, waitForContext, &v)
+	err = l.group.decide(ctx, []Claim{{Policy: l.policy, Key: key, Cost: n, Free: n == 0}}, waitForContext, &v)
 	if err == nil && !v.Allowed {
 		err = ErrLimited
 	}
@@ -99,10 +98,10 @@ func (l *Limiter) wait(ctx context.Context, key string, n int) (v Verdict, err e
 
 // Peek tells what the key has left and whether one unit would pass now. It charges and creates nothing.
 func (l *Limiter) Peek(ctx context.Context, key string) (Decision, error) {
-	return l.group.inspect(ctx, backend.Peek, Claim{Policy: l.policy, Key: key}, neverWait)
+	return l.group.peek(ctx, Claim{Policy: l.policy, Key: key}, neverWait)
 }
 
-// Reset forgets the key's use and lifts its ban. Slots that it holds stay held.
+// Reset forgets the key's use and lifts its ban. Permits that it holds stay held.
 func (l *Limiter) Reset(ctx context.Context, key string) error {
 	return l.group.Reset(ctx, Claim{Policy: l.policy, Key: key})
 }

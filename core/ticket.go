@@ -11,14 +11,15 @@ import (
 
 var errTicketClosed = errors.New("ratelimit: the request is over and its cost is settled")
 
-// A Ticket is an admitted request's hold on its slots and its adjustable charges. A nil Ticket holds nothing.
+// A Ticket is what an admitted request holds: its permits, and its charges that can still change. A nil
+// Ticket holds nothing.
 type Ticket struct {
 	group *Group
 
 	mu      sync.Mutex
 	closed  bool
 	charges []charge
-	first   [1]charge // spares the usual ticket an allocation
+	first   [1]charge // saves an allocation for the usual ticket
 }
 
 type charge struct {
@@ -27,17 +28,17 @@ type charge struct {
 	final int64
 }
 
-func (g *Group) newTicket(claims []Claim, checks []backend.Check) *Ticket {
-	t := &Ticket{group: g}
-	t.charges = t.first[:0]
+// newTicket returns nil if the request holds nothing.
+func (g *Group) newTicket(claims []Claim, checks []backend.Check) (t *Ticket) {
 	for i := range checks {
 		c := &checks[i]
-		for j := range claims {
-			claim := &claims[j]
-			open := claim.Adjustable || claim.Provisional || c.Limit.Algorithm == backend.Concurrency
-			if open && g.made(claim, c) && algo.Charged(checks, c) {
-				t.charges = append(t.charges, charge{*c, claim.Rule, c.Cost})
+		claim := &claims[c.Claim]
+		if (claim.Adjustable || claim.Provisional || holdsPermits(c)) && algo.Charged(checks, c) {
+			if t == nil {
+				t = &Ticket{group: g}
+				t.charges = t.first[:0]
 			}
+			t.charges = append(t.charges, charge{*c, claim.Rule, c.Cost})
 		}
 	}
 	return t
@@ -65,7 +66,7 @@ func (t *Ticket) SetCost(rule, cost int) error {
 	return nil
 }
 
-// Close frees the request's slots and settles its costs, even if ctx has ended. Only the first call acts.
+// Close frees the request's permits and settles its costs, even if ctx has ended. Only the first call acts.
 func (t *Ticket) Close(ctx context.Context) error {
 	if t == nil {
 		return nil
@@ -78,27 +79,21 @@ func (t *Ticket) Close(ctx context.Context) error {
 		return nil
 	}
 
-	checks := make([]backend.Check, 0, usualChecks)
+	var settlements []backend.Check
+	var one [1]backend.Check
+	if len(t.charges) == 1 {
+		settlements = one[:0]
+	}
 	for i := range t.charges {
-		c, final := t.charges[i].Check, t.charges[i].final
-		provisional := !c.MayBan
-		c.MayBan = provisional && final > 0 && c.Limit.Ban > 0
-		if c.Limit.Algorithm == backend.Concurrency {
+		c, final := &t.charges[i].Check, t.charges[i].final
+		if holdsPermits(c) {
 			final = 0
 		}
+		provisional := !c.MayBan
+		c.MayBan = provisional && final > 0 && c.Limit.Ban > 0 && t.group.countOutcome(ctx, *c, final)
 		if c.Cost = final - c.Cost; c.Cost != 0 || c.MayBan {
-			checks = append(checks, c)
+			settlements = append(settlements, *c)
 		}
 	}
-	return t.group.settle(ctx, checks)
-}
-
-func (g *Group) settle(ctx context.Context, checks []backend.Check) error {
-	err := g.apply(ctx, backend.Settle, checks)
-	for i := range checks {
-		if c := &checks[i]; c.Limit.Algorithm == backend.Concurrency {
-			wake(g.slotID(c), -c.Cost)
-		}
-	}
-	return err
+	return t.group.giveBack(ctx, backend.Settle, settlements)
 }

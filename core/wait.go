@@ -2,28 +2,30 @@ package core
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/ratelimit/ratelimit/core/backend"
 	"github.com/ratelimit/ratelimit/core/internal/algo"
+	"github.com/ratelimit/ratelimit/core/internal/waiting"
 )
 
-// forever is the wait budget of a caller with no limit on waiting: longer than any wait, and still a Duration.
-const forever = 2 * algo.Horizon
+const (
+	// forever is the wait budget of a caller with no limit on waiting: longer than any wait, and still a Duration.
+	forever = 2 * algo.Horizon
+	// maxWoken is the most waiters that try again together when a shared store has room for many.
+	maxWoken = 128
+)
 
-// slotPoll is how often a waiter looks for a slot that another process has freed.
-const slotPoll = 100 * time.Millisecond
+// A timing is the time that a decision took.
+type timing struct {
+	waited, inStore time.Duration
+}
 
-// await takes the checks, waiting as long as their patience allows. When it returns nil they hold the
-// final answer. When it returns an error nothing stays charged.
-func (g *Group) await(ctx context.Context, checks []backend.Check, took *tally) error {
-	patient := false
-	for i := range checks {
-		patient = patient || (checks[i].WaitBudget > 0 && checks[i].DryRunGroup == 0)
-	}
-	if !patient {
-		return g.take(ctx, checks, took)
+// await takes the checks, and waits as long as their budgets allow. When it returns nil they hold the
+// final answer. When it returns an error, nothing stays charged.
+func (g *Group) await(ctx context.Context, checks []backend.Check, took *timing) error {
+	if findCheck(checks, mayWait) == nil {
+		return g.timedApply(ctx, backend.Take, checks, took)
 	}
 	if deadline, ok := ctx.Deadline(); ok {
 		left := max(time.Until(deadline).Microseconds(), 0)
@@ -31,121 +33,114 @@ func (g *Group) await(ctx context.Context, checks []backend.Check, took *tally) 
 			checks[i].WaitBudget = min(checks[i].WaitBudget, left)
 		}
 	}
+	turn, err := g.takeInOrder(ctx, checks, took)
+	if turn == nil {
+		return err
+	}
+	return g.awaitTurn(ctx, turn, checks, took)
+}
 
-	var place *waiter
-	defer func() { place.leave() }()
-	var since time.Time
-	for {
-		if err := g.take(ctx, checks, took); err != nil {
-			return err
+func mayWait(c *backend.Check) bool { return c.WaitBudget > 0 && c.Enforcing() }
+
+func refuses(c *backend.Check) bool { return !c.Allowed && c.Enforcing() }
+
+func findCheck(checks []backend.Check, matches func(*backend.Check) bool) *backend.Check {
+	for i := range checks {
+		if matches(&checks[i]) {
+			return &checks[i]
 		}
-		pause, wanted, again := nextTry(checks)
-		if !again {
-			return g.awaitTurn(ctx, checks, took)
+	}
+	return nil
+}
+
+// takeInOrder tries until the checks pass or their refusal is final. Between tries the caller stands in
+// the line for the count that refused it, and only the head of a line tries again.
+func (g *Group) takeInOrder(ctx context.Context, checks []backend.Check, took *timing) (turn *waiting.Reservation, err error) {
+	var (
+		place   *waiting.Waiter
+		blocker *backend.Check
+		pause   time.Duration
+	)
+	defer func() { place.Leave(g.roomAfter(blocker)) }()
+
+	if blocker = g.checkWithLine(checks); blocker != nil {
+		// Others came first, so take nothing yet. But do not wait behind them only to be refused.
+		if err := g.timedApply(ctx, backend.Peek, checks, took); err != nil {
+			return nil, err
 		}
-		if since.IsZero() {
-			since = time.Now()
-		}
-		if wanted == nil || !place.awaits(g, wanted) {
-			place.leave()
-			if place = nil; wanted != nil { // try again once in line: a slot freed before that woke nobody
-				place, pause = g.join(wanted), 0
+	} else if turn, err = g.take(ctx, checks, took); err != nil || findCheck(checks, refuses) == nil {
+		return turn, err
+	}
+
+	for start := time.Now(); ; {
+		if findCheck(checks, refuses) != nil {
+			if blocker, pause = nextTry(checks); blocker == nil {
+				return nil, nil
 			}
 		}
-		err := sleep(ctx, pause, place.woken())
-		spent := time.Since(since) - took.waited
+		if !place.WaitsFor(g.store, blocker) {
+			place.Leave(1)
+			if place = waiting.Join(g.store, blocker); waitsForPermit(blocker) {
+				pause = 0 // a permit that was freed just before this woke nobody
+			}
+		}
+		if !place.IsFirst() {
+			pause = duration(blocker.WaitBudget)
+		}
+		err = place.Sleep(ctx, pause)
+		spent := time.Since(start) - took.waited
 		if took.waited += spent; err != nil {
-			return err
+			return nil, err
 		}
 		for i := range checks {
 			checks[i].WaitBudget = max(checks[i].WaitBudget-micros(spent), 0)
 		}
+		if turn, err = g.take(ctx, checks, took); err != nil || findCheck(checks, refuses) == nil {
+			return turn, err
+		}
 	}
 }
 
-func (g *Group) take(ctx context.Context, checks []backend.Check, took *tally) error {
-	if g.observers == nil || g.memory != nil {
-		return g.apply(ctx, backend.Take, checks)
+// checkWithLine returns a check that may wait, and for whose count others are waiting already.
+func (g *Group) checkWithLine(checks []backend.Check) *backend.Check {
+	for i := range checks {
+		if c := &checks[i]; mayWait(c) && !c.MayQueue && c.Cost > 0 && waiting.HasLine(g.store, c) {
+			return c
+		}
 	}
-	start := time.Now()
-	err := g.apply(ctx, backend.Take, checks)
-	took.inStore = time.Since(start)
-	return err
+	return nil
 }
 
-// nextTry tells whether refused checks are worth another try, after how long, and whose slot it needs.
-func nextTry(checks []backend.Check) (pause time.Duration, wanted *backend.Check, again bool) {
-	patience := int64(forever)
-	var due int64
+// roomAfter returns how many waiters should try when the head of the line for c leaves. One at a time
+// keeps their order, but on a shared store it would admit only one for each round trip.
+func (g *Group) roomAfter(c *backend.Check) int64 {
+	if c == nil || g.memory != nil || c.Cost == 0 {
+		return 1
+	}
+	return min(max(c.Remaining/c.Cost, 1), maxWoken)
+}
+
+// nextTry returns the refused check that has the longest wait, and when to try it again. It returns nil
+// if the refusal is final.
+func nextTry(checks []backend.Check) (blocker *backend.Check, pause time.Duration) {
+	budget, wait := int64(forever), int64(-1)
 	for i := range checks {
 		c := &checks[i]
-		if c.Allowed || c.DryRunGroup != 0 {
+		if !refuses(c) {
 			continue
 		}
 		if c.MayQueue || c.WaitBudget == 0 {
-			return 0, nil, false
+			return nil, 0
 		}
-		again, patience = true, min(patience, c.WaitBudget)
-		if c.Limit.Algorithm == backend.Concurrency && !c.Banned {
-			wanted = c
-		} else {
-			due = max(due, c.Delay)
+		if budget = min(budget, c.WaitBudget); knownDelay(c) > wait {
+			blocker, wait = c, knownDelay(c)
 		}
 	}
-	if wanted != nil && due == 0 {
-		return min(slotPoll, duration(patience)), wanted, true
+	switch {
+	case wait > budget:
+		return nil, 0
+	case waitsForPermit(blocker):
+		return blocker, min(permitPoll, duration(budget))
 	}
-	return duration(due), nil, again && due <= patience
-}
-
-// awaitTurn waits out the turn of admitted checks that were queued.
-func (g *Group) awaitTurn(ctx context.Context, checks []backend.Check, took *tally) error {
-	var turn int64
-	for i := range checks {
-		if c := &checks[i]; c.DryRunGroup == 0 && !c.Allowed {
-			return nil
-		} else if c.DryRunGroup == 0 {
-			turn = max(turn, c.Delay)
-		}
-	}
-	if turn == 0 {
-		return nil
-	}
-	start := time.Now()
-	err := sleep(ctx, duration(turn), nil)
-	took.waited += time.Since(start)
-	if err != nil {
-		refunds := charged(checks)
-		for i := range refunds {
-			refunds[i] = algo.Refund(refunds[i])
-		}
-		_ = g.settle(ctx, refunds) // the store reports its own failures, and the caller needs the context's
-		return err
-	}
-	for i := range checks {
-		c := &checks[i]
-		passed := min(turn, c.ResetAfter)
-		c.At, c.ResetAfter = c.At+passed, c.ResetAfter-passed
-	}
-	return nil
-}
-
-// charged returns a copy of the checks that a Take charged.
-func charged(checks []backend.Check) []backend.Check {
-	return slices.DeleteFunc(slices.Clone(checks), func(c backend.Check) bool { return !algo.Charged(checks, &c) })
-}
-
-func sleep(ctx context.Context, d time.Duration, woken <-chan struct{}) error {
-	if d == 0 {
-		return nil
-	}
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-woken:
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	return nil
+	return blocker, duration(wait)
 }

@@ -83,6 +83,7 @@ func (r *rule) claim(req *http.Request, f request.Framework, c *core.Claim) erro
 	c.Cost, c.DryRun, c.Adjustable, c.Provisional = 1, r.DryRun, r.Cost != nil, r.Counts != nil
 	if r.Cost != nil {
 		c.Cost = r.Cost(req)
+		c.Free = c.Cost == 0
 	}
 	return r.identify(req, f, c)
 }

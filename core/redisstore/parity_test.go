@@ -94,6 +94,7 @@ func TestRandomTrafficIsDecidedAlikeInMemoryAndOnRedis(t *testing.T) {
 		for range 200 {
 			micros.Add(random.Int64N(1 + per.Microseconds()>>(2*random.IntN(8))))
 			claims := []core.Claim{{Policy: policy, Cost: random.IntN(2 + n/3), Adjustable: true, Provisional: random.IntN(3) == 0}}
+			claims[0].Free = claims[0].Cost == 0
 			switch dice := random.IntN(40); {
 			case dice == 0:
 				_ = group.Reset(ctx, claims[0])

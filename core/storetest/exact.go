@@ -11,18 +11,18 @@ import (
 	"github.com/ratelimit/ratelimit/core"
 )
 
-func restedKeyTakesN(r *rig) {
+func unusedKeyTakesN(r *rig) {
 	for _, n := range []int{1, 3, 7, 100} {
 		for _, p := range append(counting(n, time.Second), core.Calendar(n, core.Month, time.UTC), core.TokenBucket(n, time.Second/3)) {
 			s := r.subject(p)
 			for i := range n {
 				d := s.allow(1)
-				s.is("admitted, with the right Limit and Remaining", d.Allowed && d.Limit == n && d.Remaining == n-1-i)
+				s.is("admitted, with the right Limit, Remaining and Used", d.Allowed && d.Limit == n && d.Remaining == n-1-i && d.Used == i+1)
 			}
 			d := s.allow(1)
 			s.is("the next is refused", !d.Allowed && d.Remaining == 0 && !d.HitQuota())
 			r.advance(d.ResetAfter - tick)
-			s.is("not whole just before ResetAfter", s.peek().Remaining < n)
+			s.is("not full just before ResetAfter", s.peek().Remaining < n)
 			r.advance(tick)
 			s.count("admitted at ResetAfter", s.burst(n+1), n)
 		}
@@ -79,7 +79,7 @@ func ratesDoNotDrift(r *rig) {
 	}
 }
 
-func steppingBackMintsNothing(r *rig) {
+func settingTheClockBackGivesNothing(r *rig) {
 	for _, p := range append(counting(10, time.Minute), core.TokenBucket(10, time.Minute).Burst(10).Queue(5)) {
 		s, start := r.subject(p), r.time()
 		admitted := s.burst(5)
@@ -112,7 +112,7 @@ func peekChargesNothing(r *rig) {
 	for _, p := range counting(3, time.Minute) {
 		s, held := r.subject(p.Ban(time.Hour)), r.store.Stats().Keys
 		d := s.peek()
-		s.is("a new key is whole", d.Allowed && d.Remaining == 3 && d.ResetAfter == 0)
+		s.is("a new key has a full quota", d.Allowed && d.Remaining == 3 && d.ResetAfter == 0)
 		s.is("nothing is created", r.store.Stats().Keys <= held)
 		s.count("admitted", s.burst(3), 3)
 		d = s.peek()
@@ -144,7 +144,7 @@ func largestPoliciesWork(r *rig) {
 		s.count("admitted", s.burst(8), 7)
 		s.time("ResetAfter", s.peek().ResetAfter, year)
 		r.advance(year / 3)
-		s.is("not yet whole", !s.allow(n).Allowed)
+		s.is("not yet full", !s.allow(n).Allowed)
 		s.time("RetryAfter", s.allow(n).RetryAfter, year/3*2)
 	}
 }

@@ -110,6 +110,24 @@ func noSpanIsOver(r *rig) {
 	}
 }
 
+func refillAfterIsExact(r *rig) {
+	random := seeded(0)
+	for _, p := range counting(5, time.Minute) {
+		s := r.subject(p)
+		for range steps / 4 {
+			r.advance(pause(random, time.Minute))
+			v := s.admit(core.Claim{Policy: p, Key: key, Cost: 1 + random.IntN(3), WantsRefill: true})
+			if !v.Allowed || random.IntN(2) == 0 {
+				continue
+			}
+			r.advance(v.RefillAfter - tick)
+			s.count("Remaining just before RefillAfter", s.peek().Remaining, v.Remaining)
+			r.advance(tick)
+			s.is("more is left at RefillAfter", s.peek().Remaining > v.Remaining)
+		}
+	}
+}
+
 func retryAfterIsExact(r *rig) {
 	for seed := range rounds / 2 {
 		random := seeded(seed)

@@ -76,8 +76,8 @@ func (r *rig) named(p core.Policy, name string) *subject {
 // under returns the same counters under another policy.
 func (s *subject) under(p core.Policy) *subject { return s.named(p, s.name) }
 
-// sound fails on an error, and on an answer that did not come from the store under test.
-func (s *subject) sound(d core.Decision, err error) core.Decision {
+// healthy fails on an error, and on an answer that did not come from the store under test.
+func (s *subject) healthy(d core.Decision, err error) core.Decision {
 	if s.Helper(); err != nil || d.Degraded {
 		s.Fatalf("%v: got %+v, %v", s.policy, d, err)
 	}
@@ -86,25 +86,25 @@ func (s *subject) sound(d core.Decision, err error) core.Decision {
 
 func (s *subject) allow(n int) core.Decision {
 	s.Helper()
-	return s.sound(s.lim.AllowN(s.Context(), key, n))
+	return s.healthy(s.lim.AllowN(s.Context(), key, n))
 }
 
 func (s *subject) peek() core.Decision {
 	s.Helper()
-	return s.sound(s.lim.Peek(s.Context(), key))
+	return s.healthy(s.lim.Peek(s.Context(), key))
 }
 
 func (s *subject) admit(claims ...core.Claim) core.Verdict {
 	s.Helper()
 	v, err := s.group.Admit(s.Context(), claims...)
-	s.sound(v.Decision, err)
+	s.healthy(v.Decision, err)
 	return v
 }
 
 // open admits a request whose cost can be corrected, and returns the function that does so.
 func (s *subject) open(cost int) (settle func(cost int)) {
 	s.Helper()
-	v := s.admit(core.Claim{Policy: s.policy, Key: key, Cost: cost, Adjustable: true})
+	v := s.admit(core.Claim{Policy: s.policy, Key: key, Cost: cost, Free: cost == 0, Adjustable: true})
 	s.is("an adjustable claim is admitted", v.Allowed)
 	return func(cost int) { s.close(v, cost) }
 }
@@ -167,16 +167,18 @@ func (q *queue) join(n int) (core.Decision, time.Duration) {
 	group, err := core.NewGroup([]string{core.DefaultRule}, core.WithStore(q, s.name))
 	s.must(err)
 	v, err := group.Admit(s.Context(), core.Claim{Policy: s.policy, Key: key, Cost: n})
-	return s.sound(v.Decision, err), time.Duration(q.last.Delay) * tick
+	return s.healthy(v.Decision, err), time.Duration(q.last.Delay) * tick
 }
 
-// cancel gives back a turn, as a waiter does whose context ends.
-func (q *queue) cancel(turn backend.Check) {
+// cancel gives back a turn, as a waiter does whose context ends. It tells whether the store took it.
+func (q *queue) cancel(turn backend.Check) bool {
 	turn.Cost, turn.MayBan = -turn.Cost, false
-	q.subject.must(q.Store.Apply(q.subject.Context(), backend.Settle, []backend.Check{turn}))
+	refund := []backend.Check{turn}
+	q.subject.must(q.Store.Apply(q.subject.Context(), backend.Settle, refund))
+	return refund[0].TurnReturned
 }
 
-// counting returns a policy of each kind that admits n at once and is whole again within per.
+// counting returns a policy of each kind that admits n at once and is full again within per.
 func counting(n int, per time.Duration) []core.Policy {
 	return []core.Policy{
 		core.FixedWindow(n, per),

@@ -28,7 +28,7 @@ func refundsGoToTheirWindow(r *rig) {
 		settle = s.open(3)
 		r.must(s.lim.Reset(r.Context(), key))
 		settle(0)
-		s.count("admitted after a refund to a whole quota", s.burst(11), 10)
+		s.count("admitted after a refund to a full quota", s.burst(11), 10)
 	}
 
 	r.set(r.time().Truncate(time.Minute).Add(2*time.Minute - 100*time.Millisecond))
@@ -61,6 +61,7 @@ func extraChargesMakeDebt(r *rig) {
 		s.open(0)(16)
 		d := s.allow(0)
 		s.is("debt refuses even a cost of 0", !d.Allowed && d.Remaining == 0)
+		s.count("Used, with the debt", d.Used, 20)
 		r.advance(d.RetryAfter)
 		s.is("until it is paid", s.allow(0).Allowed)
 	}
@@ -79,16 +80,16 @@ func cancelledWaitersShareNoTurn(r *rig) {
 		q.join(1)
 		middle := q.last
 		_, third := q.join(1)
-		q.cancel(middle)
+		s.is("the store keeps a turn in the middle", !q.cancel(middle))
 		_, fourth := q.join(1)
 		s.is("a turn in the middle is not given out again", fourth >= third+time.Second)
-		q.cancel(q.last)
+		s.is("the store takes back the last turn", q.cancel(q.last))
 		_, again := q.join(1)
 		s.time("the last turn is", again, fourth)
 	}
 }
 
-func slotsAreHeld(r *rig) {
+func permitsAreHeld(r *rig) {
 	s := r.subject(core.All(core.Concurrency(2), core.FixedWindow(4, time.Hour)))
 	claim := core.Claim{Policy: s.policy, Key: key, Cost: 1}
 	first, second := s.admit(claim), s.admit(claim)
@@ -99,15 +100,15 @@ func slotsAreHeld(r *rig) {
 	r.must(first.Ticket.Close(r.Context()))
 	r.must(first.Ticket.Close(r.Context()))
 	third = s.admit(claim)
-	s.is("a release frees one slot, once", third.Allowed && !s.admit(claim).Allowed)
+	s.is("a release frees one permit, once", third.Allowed && !s.admit(claim).Allowed)
 	r.must(s.lim.Reset(r.Context(), key))
-	s.is("Reset frees no slot", !s.admit(claim).Allowed)
+	s.is("Reset frees no permit", !s.admit(claim).Allowed)
 
 	r.must(second.Ticket.Close(r.Context()))
 	r.must(third.Ticket.Close(r.Context()))
 	claim.Cost = 2
 	both := s.admit(claim)
-	s.is("a cost takes that many slots", both.HitQuota())
+	s.is("a cost takes that many permits", both.HitQuota())
 	r.must(both.Ticket.Close(r.Context()))
 	s.count("Remaining", s.peek().Remaining, 2)
 }
@@ -170,6 +171,26 @@ func bansByOutcome(r *rig) {
 		}
 		d = try()
 		s.is("the last failure started the ban", d.Banned && d.RetryAfter == time.Hour)
+
+		r.must(s.lim.Reset(r.Context(), key))
+		for failures := 1; failures <= 3; failures++ {
+			failure := try()
+			inFlight = nil
+			for range 3 - failures {
+				inFlight = append(inFlight, try())
+			}
+			s.close(failure, 1)
+			s.is("requests in flight do not help a failure to start a ban", try().Banned == (failures == 3))
+			for _, success := range inFlight {
+				s.close(success, 0)
+			}
+		}
+
+		r.must(s.lim.Reset(r.Context(), key))
+		for _, failure := range []core.Verdict{try(), try(), try()} {
+			s.close(failure, 1)
+		}
+		s.is("parallel failures start a ban", try().Banned)
 	}
 }
 
@@ -182,7 +203,7 @@ func dryRunsNeverRefuse(r *rig) {
 		v := s.admit(tight, enforcing, loose)
 		s.is("only the enforcing rule decides", v.Allowed == (i < 5) && v.Rule == 0 && v.Remaining == max(4-i, 0))
 	}
-	s.count("left under a dry run that was never over", s.sound(s.group.Peek(r.Context(), loose)).Remaining, 5)
+	s.count("left under a dry run that was never over", s.healthy(s.group.Peek(r.Context(), loose)).Remaining, 5)
 	tight.Policy = core.TokenBucket(9, time.Hour)
-	s.count("left under one that refused from the third on", s.sound(s.group.Peek(r.Context(), tight)).Remaining, 7)
+	s.count("left under one that refused from the third on", s.healthy(s.group.Peek(r.Context(), tight)).Remaining, 7)
 }

@@ -17,7 +17,7 @@ func Run(t *testing.T, newStore Factory) {
 		name  string
 		check func(*rig)
 	}{
-		{"a rested key takes exactly n", restedKeyTakesN},
+		{"an unused key takes exactly n", unusedKeyTakesN},
 		{"parallel callers get exactly n", parallelCallersGetN},
 		{"published behaviour", publishedBehaviour},
 		{"windows follow the calendar", windowsFollowTheCalendar},
@@ -27,8 +27,9 @@ func Run(t *testing.T, newStore Factory) {
 		{"the token bucket matches x-time-rate", bucketMatchesRate},
 		{"no span of a sliding window is over", noSpanIsOver},
 		{"RetryAfter is exact", retryAfterIsExact},
+		{"RefillAfter is exact", refillAfterIsExact},
 		{"rates do not drift", ratesDoNotDrift},
-		{"a clock that steps back mints nothing", steppingBackMintsNothing},
+		{"setting the clock back gives no quota", settingTheClockBackGivesNothing},
 		{"a refusal costs nothing", refusalsCostNothing},
 		{"Peek charges nothing", peekChargesNothing},
 		{"costs are checked", costsAreChecked},
@@ -39,7 +40,7 @@ func Run(t *testing.T, newStore Factory) {
 		{"a refund goes to the window that was charged", refundsGoToTheirWindow},
 		{"an extra charge makes debt", extraChargesMakeDebt},
 		{"a cancelled waiter shares no turn", cancelledWaitersShareNoTurn},
-		{"slots are held until released", slotsAreHeld},
+		{"permits are held until released", permitsAreHeld},
 		{"bans", bans},
 		{"bans by outcome", bansByOutcome},
 		{"a dry run never refuses", dryRunsNeverRefuse},

@@ -65,6 +65,7 @@ func TestABatchIsDecidedAsItsCallsWouldBeInTurn(t *testing.T) {
 				claim := core.Claim{Policy: policies[seed%len(policies)], Key: strconv.Itoa(random.IntN(keys)), Cost: 1 + seed/len(policies)}
 				if mixed && random.IntN(3) == 0 {
 					claim.Policy, claim.Cost = policies[random.IntN(len(policies))], random.IntN(3)
+					claim.Free = claim.Cost == 0
 				}
 				_, _ = group.Admit(ctx, claim)
 			}
