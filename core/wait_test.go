@@ -104,7 +104,7 @@ func TestAllowCountsACallerWhoseContextHasEnded(t *testing.T) {
 	}
 }
 
-func TestAFreedSlotWakesAWaiterAtOnce(t *testing.T) {
+func TestAFreedPermitWakesAWaiterAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		shared := core.WithStore(core.NewMemory(), "x")
 		start := time.Now()
@@ -130,21 +130,21 @@ func TestAFreedSlotWakesAWaiterAtOnce(t *testing.T) {
 
 func TestAWaiterHeldByAnotherRuleYieldsItsPlace(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		group, _ := core.NewGroup([]string{"slots", "rate"})
-		slot := core.Claim{Policy: core.Concurrency(1).MaxWait(time.Minute), Cost: 1}
+		group, _ := core.NewGroup([]string{"permits", "rate"})
+		permit := core.Claim{Policy: core.Concurrency(1).MaxWait(time.Minute), Cost: 1}
 		rate := core.Claim{Rule: 1, Policy: core.FixedWindow(1, time.Second).MaxWait(time.Minute), Cost: 1}
 		admit := func(claims ...core.Claim) *core.Ticket {
 			v, _ := group.Admit(t.Context(), claims...)
 			return v.Ticket
 		}
-		start, holder := time.Now(), admit(slot)
+		start, holder := time.Now(), admit(permit)
 		var first sync.WaitGroup
-		first.Go(func() { _ = admit(slot, rate).Close(t.Context()) })
+		first.Go(func() { _ = admit(permit, rate).Close(t.Context()) })
 		synctest.Wait()
 		admit(rate)
 		time.AfterFunc(7*ms, func() { _ = holder.Close(t.Context()) })
-		if _ = admit(slot).Close(t.Context()); time.Since(start) != 7*ms {
-			t.Errorf("the second waiter got the slot after %v", time.Since(start))
+		if _ = admit(permit).Close(t.Context()); time.Since(start) != 7*ms {
+			t.Errorf("the second waiter got the permit after %v", time.Since(start))
 		}
 		first.Wait()
 	})
@@ -167,7 +167,7 @@ func TestADryRunsFailureStopsNobody(t *testing.T) {
 	}
 }
 
-func TestAWaitForASlotEndsAtMaxWait(t *testing.T) {
+func TestAWaitForAPermitEndsAtMaxWait(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		lim := limiter(t, core.Concurrency(1).MaxWait(250*ms))
 		release, _, _ := lim.Acquire(t.Context(), "k")
@@ -179,7 +179,7 @@ func TestAWaitForASlotEndsAtMaxWait(t *testing.T) {
 	})
 }
 
-func TestOnlyAcquireTakesASlot(t *testing.T) {
+func TestOnlyAcquireTakesAPermit(t *testing.T) {
 	lim := limiter(t, core.All(core.Concurrency(1), core.TokenBucket(1, time.Second)))
 	for _, take := range []func(context.Context, string) (core.Decision, error){lim.Allow, lim.Wait} {
 		if d, err := take(t.Context(), "k"); d.Allowed || err == nil {
