@@ -63,7 +63,7 @@ func ExampleParse() {
 	// Output:
 	// sliding-window 100/minute <nil>
 	// token-bucket 10/second burst=20 <nil>
-	//  ratelimit: cannot read "100/30": 30 has no unit; write it like "30s" or "30m"
+	//  ratelimit: cannot read "100/30": 30 has no unit; write "100/30s" or "100/30m"
 }
 
 func ExampleNewMemory() {
