@@ -13,7 +13,7 @@ import (
 
 var (
 	errZeroPolicy = errors.New("the policy is the zero value; make one with a constructor such as core.SlidingWindow, or use core.Unlimited()")
-	errTwoQueues  = errors.New("two policies in one decision have queues, and would break each other's pace; keep one leaky bucket or Queue")
+	errTwoQueues  = errors.New("two policies in one decision have queues, and each would change the other's timing; keep only one leaky bucket or Queue")
 )
 
 // A definition is the content of a Policy: what the user wrote, and what follows from it.
@@ -34,78 +34,136 @@ const maxPolicies = 100
 
 var limitSeed = maphash.MakeSeed()
 
+// newDefinition returns a definition with n empty specs. A policy may be built for every request, so
+// the usual case takes one allocation.
+func newDefinition(n int) *definition {
+	if n != 1 {
+		return &definition{specs: make([]spec, n)}
+	}
+	both := new(struct {
+		definition
+		storage [1]spec
+	})
+	both.specs = both.storage[:]
+	return &both.definition
+}
+
+// clone copies what the user wrote. The copy must be compiled.
+func (d *definition) clone() *definition {
+	c := newDefinition(len(d.specs))
+	copy(c.specs, d.specs)
+	c.noAccess, c.misuse = d.noAccess, d.misuse
+	return c
+}
+
 // compile checks the definition and works out the limit of each spec, in place.
-func (p definition) compile() Policy {
-	errs := []error{p.misuse}
-	for i := range p.specs {
-		s := &p.specs[i]
-		errs = append(errs, s.mistakes()...)
-		p.hasPermits = p.hasPermits || s.algorithm == concurrency
+func (d *definition) compile() Policy {
+	for i := range d.specs {
+		s := &d.specs[i]
+		d.hasPermits = d.hasPermits || s.algorithm == concurrency
 		if s.queued() {
-			p.queues++
+			d.queues++
 		}
 	}
-	if p.queues > 1 {
+	if d.err = d.check(); d.err != nil || d.noAccess {
+		return Policy{def: d}
+	}
+	for i := range d.specs {
+		d.specs[i].setLimit()
+	}
+	d.numberEqualIDs()
+	for i := range d.specs {
+		s := &d.specs[i]
+		s.limit.Hash = maphash.String(limitSeed, s.limit.ID)
+		s.maxCost = algo.Capacity(&s.limit, true)
+	}
+	if len(d.specs) == 1 && d.queues == 0 && !d.hasPermits && !d.specs[0].maxWait.set && !d.specs[0].ban.set {
+		d.single = &d.specs[0].limit
+	}
+	return Policy{def: d}
+}
+
+func (d *definition) check() error {
+	var errs []error
+	if d.misuse != nil {
+		errs = append(errs, d.misuse)
+	}
+	for i := range d.specs {
+		errs = append(errs, d.specs[i].check()...)
+	}
+	if d.queues > 1 {
 		errs = append(errs, errTwoQueues)
 	}
-	if len(p.specs) > maxPolicies {
-		errs = append(errs, fmt.Errorf("core.All has %d policies; the most is %d", len(p.specs), maxPolicies))
+	if len(d.specs) > maxPolicies {
+		errs = append(errs, fmt.Errorf("core.All has %d policies; the most is %d", len(d.specs), maxPolicies))
 	}
-	if p.err = errors.Join(errs...); p.err != nil || p.noAccess {
-		return Policy{def: &p}
-	}
+	return errors.Join(errs...)
+}
 
-	sameID := make(map[string]int)
-	for i := range p.specs {
-		s := &p.specs[i]
-		l := &s.limit
-		*l = s.newLimit()
-		// Policies of an All that would share a count are told apart by their order.
-		if sameID[l.ID]++; sameID[l.ID] > 1 {
-			l.ID += "#" + strconv.Itoa(sameID[l.ID])
+// numberEqualIDs gives separate counts to the policies of an All that would share one. The first keeps
+// its ID, and the others get "#2", "#3" and so on.
+func (d *definition) numberEqualIDs() {
+	for i := len(d.specs) - 1; i > 0; i-- {
+		l, number := &d.specs[i].limit, 1
+		for j := range i {
+			if d.specs[j].limit.ID == l.ID {
+				number++
+			}
 		}
-		l.Hash = maphash.String(limitSeed, l.ID)
-		s.maxCost = algo.Capacity(l, true)
+		if number > 1 {
+			l.ID += "#" + strconv.Itoa(number)
+		}
 	}
-	if len(p.specs) == 1 && p.queues == 0 && !p.hasPermits && !p.specs[0].maxWait.set && !p.specs[0].ban.set {
-		p.single = &p.specs[0].limit
-	}
-	return Policy{def: &p}
 }
 
 // micros rounds up, so that no window or wait is cut short.
 func micros(d time.Duration) int64 { return (d + time.Microsecond - 1).Microseconds() }
 
-// newLimit works out a valid spec's limit. Its ID is part of the names of keys on Redis, and must not change.
-func (s *spec) newLimit() backend.Limit {
-	l := backend.Limit{Size: s.burst, Period: micros(s.per), Ban: micros(s.ban.Duration)}
-	per := s.per.String()
+// setLimit works out a valid spec's limit.
+func (s *spec) setLimit() {
+	l := &s.limit
+	*l = backend.Limit{Size: s.burst, Period: micros(s.per), Ban: micros(s.ban.Duration)}
 	switch s.algorithm {
 	case fixedWindow:
-		l.Algorithm, l.ID = backend.FixedWindow, "fw:"+per
+		l.Algorithm, l.ID = backend.FixedWindow, s.limitID("fw:")
 	case calendar:
-		l.Algorithm, l.ID = backend.FixedWindow, "cal:"+s.unit.String()
+		l.Algorithm, l.ID = backend.FixedWindow, s.limitID("cal:")
 	case slidingWindow:
-		l.Algorithm, l.ID, l.Slice = backend.SlidingWindow, "sw:"+per, (l.Period+s.slices-1)/s.slices
+		l.Algorithm, l.ID, l.Slice = backend.SlidingWindow, s.limitID("sw:"), (l.Period+s.slices-1)/s.slices
 	case slidingLog:
-		l.Algorithm, l.ID, l.Slice = backend.SlidingLog, "sl:"+per, 1
+		l.Algorithm, l.ID, l.Slice = backend.SlidingLog, s.limitID("sl:"), 1
 	case tokenBucket:
-		l.Algorithm, l.ID = backend.Bucket, "tb:"+per
+		s.setBucket(s.limitID("tb:"))
 	case leakyBucket:
-		l.Algorithm, l.ID = backend.Bucket, "lb:"+per
+		s.setBucket(s.limitID("lb:"))
 	case concurrency:
 		l.Algorithm, l.ID = backend.Concurrency, "cc"
 	}
 	if s.aligned {
-		l.Grid = &backend.Grid{Zone: s.zone, Step: micros(s.period())}
-		l.ID += "@" + zoneText(s.zone)
+		s.grid = backend.Grid{Zone: s.zone, Step: micros(s.period())}
+		l.Grid = &s.grid
 	}
-	if l.Algorithm != backend.Bucket {
-		return l
-	}
+}
 
+// limitID returns the name of the spec's count. It is part of the names of keys on Redis, and must not change.
+func (s *spec) limitID(prefix string) string {
+	id := append(make([]byte, 0, 64), prefix...)
+	if s.algorithm == calendar {
+		id = append(id, s.unit.String()...)
+	} else {
+		id = append(id, s.per.String()...)
+	}
+	if s.aligned {
+		id = append(append(id, '@'), zoneText(s.zone)...)
+	}
+	return string(id)
+}
+
+func (s *spec) setBucket(id string) {
+	l := &s.limit
+	l.Algorithm, l.ID = backend.Bucket, id
 	l.Unit, l.Speed, l.Queue = l.Period, s.n, s.queue
-	if s.per < time.Second && s.per%time.Microsecond != 0 { // rounding so short a period would drift
+	if s.per < time.Second && s.per%time.Microsecond != 0 { // rounding such a short period would change the rate
 		l.Unit, l.Speed = int64(s.per), s.n*1000
 	}
 	if s.queued() {
@@ -115,7 +173,6 @@ func (s *spec) newLimit() backend.Limit {
 		}
 	}
 	if s.warmUp.set {
-		l.Algorithm, l.ID, l.WarmUp = backend.WarmingBucket, "wb:"+per, micros(s.warmUp.Duration)
+		l.Algorithm, l.ID, l.WarmUp = backend.WarmingBucket, s.limitID("wb:"), micros(s.warmUp.Duration)
 	}
-	return l
 }

@@ -24,7 +24,7 @@ func (p Policy) String() string {
 	return strings.Join(clauses, "; ")
 }
 
-// MarshalText implements [encoding.TextMarshaler]. It fails if the policy has mistakes.
+// MarshalText implements [encoding.TextMarshaler]. It fails if the policy has errors.
 func (p Policy) MarshalText() ([]byte, error) {
 	if p.def != nil && p.def.err != nil {
 		return nil, p.def.err
@@ -105,10 +105,13 @@ func durationText(d time.Duration) string {
 	return zeroUnits.Replace(d.String())
 }
 
-// zoneText names a zone. One that never changes goes by its offset, since its name may be made up.
+// zoneText names a zone. One with a fixed offset is named by that offset, because time.FixedZone accepts any name.
 func zoneText(zone *time.Location) string {
-	if zone == nil {
+	switch zone {
+	case nil:
 		return "nil"
+	case time.UTC:
+		return "UTC"
 	}
 	sample := time.Unix(0, 0).In(zone)
 	if _, change := sample.ZoneBounds(); !change.IsZero() || zone == time.Local {

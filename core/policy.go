@@ -41,19 +41,19 @@ func Calendar(n int, unit CalendarUnit, zone *time.Location) Policy {
 }
 
 // SlidingWindow admits no more than n in any span of length per, in a state that does not grow with n.
-// It counts in ten slices of the period and frees each one per after its last admission, so a single
-// burst is exact, and steady traffic at the very limit loses at most one slice's worth.
+// It divides the period into ten slices. A slice's requests stop counting one period after the last of
+// them. So a single burst is exact, and steady traffic at the limit loses at most one slice's share.
 func SlidingWindow(n int, per time.Duration) Policy { return policyOf(rated(slidingWindow, n, per)) }
 
-// SlidingLog admits no more than n in any span of length per, and holds each unit for exactly per.
+// SlidingLog admits no more than n in any span of length per, and counts each unit for exactly per.
 // Its state grows with use, so n is at most 100,000.
 func SlidingLog(n int, per time.Duration) Policy { return policyOf(rated(slidingLog, n, per)) }
 
 // TokenBucket starts with n tokens and refills continuously at n every per.
 func TokenBucket(n int, per time.Duration) Policy { return policyOf(rated(tokenBucket, n, per)) }
 
-// LeakyBucket releases one unit every per/n, in order of arrival, and idling earns no burst. Up to
-// n-1 units wait their turn, for at most 10 s.
+// LeakyBucket releases one unit every per/n, in order of arrival. It allows no burst, even after
+// idle time. Up to n-1 units wait in its queue, for at most 10 s.
 func LeakyBucket(n int, per time.Duration) Policy { return policyOf(rated(leakyBucket, n, per)) }
 
 // Concurrency admits n units in flight at once. Without HTTP, use it through [Limiter.Acquire].
@@ -67,7 +67,7 @@ func NoAccess() Policy { return Policy{def: &definition{noAccess: true}} }
 
 // All puts one key under several policies. It is charged to all of them or to none.
 func All(policies ...Policy) Policy {
-	var all definition
+	all := new(definition)
 	if len(policies) == 0 {
 		all.misuse = errors.New("core.All has no policies; for no limit use core.Unlimited()")
 	}
@@ -89,7 +89,7 @@ func FromRate(r rate.Limit, burst int) Policy {
 		return Unlimited()
 	}
 	if !(r > 0 && r <= maxPerSecond) {
-		return definition{misuse: fmt.Errorf("a rate of %v a second is out of range; use one above 0 and up to 1e9, or rate.Inf", r)}.compile()
+		return Unlimited().misused(fmt.Errorf("a rate of %v a second is out of range; use one above 0 and up to 1e9, or rate.Inf", r))
 	}
 	for _, per := range []time.Duration{time.Second, time.Minute, time.Hour, day} {
 		exact := float64(r) * per.Seconds()
@@ -123,8 +123,9 @@ func (p Policy) Queue(k int) Policy {
 	return p.tune("queue", func(s *spec) { s.queue = int64(k) }, tokenBucket, leakyBucket)
 }
 
-// WarmUp starts a LeakyBucket's cold key at a third of the rate, and brings it to the full rate over
-// d of steady use. An idle key is cold again within d. The queue holds what the full rate would release.
+// WarmUp starts an unused key of a LeakyBucket at a third of the rate, and raises it to the full rate
+// over d of steady use. After at most d of idle time, the key starts slowly again. A queue of k holds as
+// much waiting time as k units take at the full rate.
 func (p Policy) WarmUp(d time.Duration) Policy {
 	return p.tune("warm-up", func(s *spec) { s.warmUp = optional{d, true} }, leakyBucket)
 }
@@ -141,7 +142,7 @@ func (p Policy) MaxWait(d time.Duration) Policy {
 	})
 }
 
-// Ban refuses a key for d from the moment that the policy first turns it away. Further tries do not
+// Ban refuses a key for d from the moment that the policy first refuses it. Further requests do not
 // extend the ban, and Reset lifts it.
 func (p Policy) Ban(d time.Duration) Policy {
 	return p.edit(func(s *spec) { s.ban = optional{d, true} })
@@ -153,7 +154,7 @@ func (p Policy) Queues() bool { return p.def != nil && p.def.queues > 0 }
 // IsZero tells whether p is the zero Policy, which no constructor returns.
 func (p Policy) IsZero() bool { return p.def == nil }
 
-// Err returns every mistake in the policy, or nil if it can be used.
+// Err returns every error in the policy, or nil if it can be used.
 func (p Policy) Err() error {
 	if p.def == nil {
 		return errZeroPolicy
@@ -161,13 +162,18 @@ func (p Policy) Err() error {
 	return p.def.err
 }
 
-func policyOf(s spec) Policy { return definition{specs: []spec{s}}.compile() }
+func policyOf(s spec) Policy {
+	d := newDefinition(1)
+	d.specs[0] = s
+	return d.compile()
+}
 
+// edit returns a copy of the policy with a change to each of its specs.
 func (p Policy) edit(change func(*spec)) Policy {
 	if p.def == nil {
 		return p
 	}
-	edited := definition{specs: slices.Clone(p.def.specs), noAccess: p.def.noAccess, misuse: p.def.misuse}
+	edited := p.def.clone()
 	for i := range edited.specs {
 		change(&edited.specs[i])
 	}
@@ -179,6 +185,12 @@ func (p Policy) tune(setting string, change func(*spec), owners ...algorithm) Po
 	if p.def == nil || (len(p.def.specs) == 1 && slices.Contains(owners, p.def.specs[0].algorithm)) {
 		return p.edit(change)
 	}
-	misuse := fmt.Errorf("policy %q has no %s setting; that belongs to a single %s", p, setting, owners[0])
-	return definition{specs: slices.Clone(p.def.specs), noAccess: p.def.noAccess, misuse: errors.Join(p.def.misuse, misuse)}.compile()
+	return p.misused(fmt.Errorf("policy %q has no %s setting; that belongs to a single %s", p, setting, owners[0]))
+}
+
+// misused returns a copy of the policy with one more error.
+func (p Policy) misused(err error) Policy {
+	d := p.def.clone()
+	d.misuse = errors.Join(d.misuse, err)
+	return d.compile()
 }

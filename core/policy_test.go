@@ -21,7 +21,7 @@ func mentions(t *testing.T, err error, words ...string) {
 	}
 }
 
-func TestMistakesAreNamed(t *testing.T) {
+func TestErrorsNameTheirCause(t *testing.T) {
 	const s = time.Second
 	for want, p := range map[string]core.Policy{
 		"zero value":             {},

@@ -50,6 +50,7 @@ type spec struct {
 
 	// These are set when the policy is compiled.
 	limit backend.Limit
+	grid  backend.Grid
 	// maxCost is what an unused key can take at once if it may queue.
 	maxCost int64
 }
@@ -81,10 +82,10 @@ func (s *spec) period() time.Duration {
 	}
 }
 
-// mistakes returns all that is wrong with the spec.
-func (s *spec) mistakes() (errs []error) {
+// check returns every error in the spec.
+func (s *spec) check() (errs []error) {
 	report := func(format string, args ...any) {
-		errs = append(errs, fmt.Errorf("policy %q: %s", s, fmt.Sprintf(format, args...)))
+		errs = append(errs, fmt.Errorf("policy %q: %s", s.String(), fmt.Sprintf(format, args...)))
 	}
 	checkCount := func(name string, n, least, most int64) {
 		if n < least || n > most {

@@ -9,13 +9,14 @@ type Grid struct {
 	Step int64
 }
 
-// firstMonday follows the Unix epoch. Counting steps from it starts weeks on Monday, and days at midnight.
+// firstMonday is the first Monday after the Unix epoch. Steps are counted from it, so that weeks begin
+// on Monday and days at midnight.
 const firstMonday = 4 * 24 * 60 * 60 * 1e6
 
 // End returns the end of the window that holds the moment t.
 //
-// When the zone moves its clock, a window ends there if the clock lands in another window, or goes
-// back by a whole one. Otherwise the window is that much longer or shorter.
+// When the zone changes its offset, the window ends at that moment if the new local time is in another
+// window, or if the clock goes back by a whole window. Otherwise the window becomes longer or shorter.
 func (g *Grid) End(t int64) int64 {
 	for {
 		offset, change := g.offset(t)
@@ -31,7 +32,7 @@ func (g *Grid) End(t int64) int64 {
 	}
 }
 
-// offset returns the zone's offset at t, and when it may next change: not after t if it never does.
+// offset returns the zone's offset at t, and when it may next change. If it never does, change is not after t.
 func (g *Grid) offset(t int64) (offset, change int64) {
 	local := time.UnixMicro(t).In(g.Zone)
 	_, seconds := local.Zone()
@@ -39,11 +40,11 @@ func (g *Grid) offset(t int64) (offset, change int64) {
 	return int64(seconds) * 1e6, end.UnixMicro()
 }
 
-// next returns the first boundary after a reading of the zone's clock.
-func (g *Grid) next(reading int64) int64 {
+// next returns the first boundary after a local time.
+func (g *Grid) next(local int64) int64 {
 	if g.Step == 0 {
-		year, month, _ := time.UnixMicro(reading).UTC().Date()
+		year, month, _ := time.UnixMicro(local).UTC().Date()
 		return time.Date(year, month+1, 1, 0, 0, 0, 0, time.UTC).UnixMicro()
 	}
-	return reading + g.Step - ((reading-firstMonday)%g.Step+g.Step)%g.Step
+	return local + g.Step - ((local-firstMonday)%g.Step+g.Step)%g.Step
 }

@@ -6,7 +6,7 @@ type Algorithm uint8
 const (
 	// FixedWindow counts up to Size in a window that lasts Period, or that ends on the Grid.
 	FixedWindow Algorithm = iota + 1
-	// SlidingWindow holds up to Size units, each until Period after the last admission of its Slice.
+	// SlidingWindow counts up to Size units. A Slice's units stop counting one Period after the last of them.
 	SlidingWindow
 	// SlidingLog is a SlidingWindow whose Slice is one microsecond, and whose state can be large.
 	SlidingLog
@@ -14,7 +14,7 @@ const (
 	Bucket
 	// WarmingBucket is a Bucket of Size 1 that reaches its rate after WarmUp of use.
 	WarmingBucket
-	// Concurrency holds up to Size units, each until it is returned by Settle.
+	// Concurrency holds up to Size permits, each until it is returned by Settle.
 	Concurrency
 )
 
@@ -25,7 +25,7 @@ type Limit struct {
 
 	// ID names the state that the limit counts in. It is the same for limits that differ only in size.
 	ID string
-	// Hash is a hash of ID that holds for the life of the process.
+	// Hash is a hash of ID that stays the same for the life of the process.
 	Hash uint64
 
 	Size   int64
