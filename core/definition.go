@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/maphash"
+	"slices"
 	"strconv"
 	"time"
 
@@ -116,6 +117,19 @@ func (d *definition) numberEqualIDs() {
 	}
 }
 
+// limitIDs returns the sorted names of the counts that a valid definition uses.
+func (d *definition) limitIDs() []string {
+	if d.noAccess {
+		return nil
+	}
+	ids := make([]string, len(d.specs))
+	for i := range ids {
+		ids[i] = d.specs[i].limit.ID
+	}
+	slices.Sort(ids)
+	return ids
+}
+
 // micros rounds up, so that no window or wait is cut short.
 func micros(d time.Duration) int64 { return (d + time.Microsecond - 1).Microseconds() }
 
@@ -140,7 +154,7 @@ func (s *spec) setLimit() {
 		l.Algorithm, l.ID = backend.Concurrency, "cc"
 	}
 	if s.aligned {
-		s.grid = backend.Grid{Zone: s.zone, Step: micros(s.period())}
+		s.grid = backend.Grid{Zone: s.zone, Step: micros(s.period()), StartDay: int(s.startDay)}
 		l.Grid = &s.grid
 	}
 }
@@ -152,6 +166,9 @@ func (s *spec) limitID(prefix string) string {
 		id = append(id, s.unit.String()...)
 	} else {
 		id = append(id, s.per.String()...)
+	}
+	if s.startDay != 1 {
+		id = strconv.AppendInt(append(id, '-'), s.startDay, 10)
 	}
 	if s.aligned {
 		id = append(append(id, '@'), zoneText(s.zone)...)

@@ -72,6 +72,7 @@ func (s *spec) String() string {
 		}
 	}
 	usual := rated(s.algorithm, int(s.n), s.per)
+	count("start-day", s.startDay, usual.startDay)
 	count("slices", s.slices, usual.slices)
 	count("burst", s.burst, usual.burst)
 	count("queue", s.queue, usual.queue)

@@ -19,7 +19,7 @@ const maxPolicyText = 1024
 //
 // The algorithms are sliding-window (the default), sliding-log, fixed-window, token-bucket,
 // leaky-bucket, calendar and concurrency. The settings are slices, burst, queue, warm-up, max-wait, ban,
-// aligned (with a zone, or alone for UTC) and a calendar's zone (UTC by default).
+// aligned (with a zone, or alone for UTC) and a calendar's zone (UTC by default) and start-day.
 //
 // Text that can be read in two ways is an error. The whole grammar is in docs/limits-as-text.md.
 func Parse(text string) (Policy, error) {

@@ -184,6 +184,8 @@ func (w *word) apply(p Policy) (Policy, error) {
 		return applyParsed(p.Burst, parseCount, w.value)
 	case "queue":
 		return applyParsed(p.Queue, parseCount, w.value)
+	case "startday":
+		return applyParsed(p.StartDay, parseCount, w.value)
 	case "warmup":
 		return applyParsed(p.WarmUp, parseDuration, w.value)
 	case "maxwait":

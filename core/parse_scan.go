@@ -29,7 +29,7 @@ var (
 	loneCount    = pattern(`(` + countExpr + `)(?: ?` + requests + `\b)?`)
 
 	// A setting's count has no spaces, because "burst=50 100/s" is two numbers.
-	countSetting    = pattern(`(slices|burst|queue)` + assigns + `(` + strings.Replace(countExpr, " ", "", 1) + `)`)
+	countSetting    = pattern(`(slices|burst|queue|start` + gap + `day)` + assigns + `(` + strings.Replace(countExpr, " ", "", 1) + `)`)
 	durationSetting = pattern(`(warm` + gap + `up|max` + gap + `wait|ban)` + assigns + `(` + durationExpr + `)`)
 	zoneSetting     = pattern(`(aligned|(?:time` + gap + `)?zone|tz)\b(?: ?[=:] ?["']?([\w/+:-]+)| ([a-z]+/[\w/+-]+|(?:utc|gmt)[\d+:-]*|local))?`)
 

@@ -107,6 +107,15 @@ func (p Policy) Aligned(zone *time.Location) Policy {
 	return p.tune("aligned", func(s *spec) { s.aligned, s.zone = true, zone }, fixedWindow)
 }
 
+// StartDay renews a monthly Calendar quota on day d of each month, from 1 to 31. A shorter month renews
+// it on its last day. Each start day has its own count, so changing a key's day gives it a full quota.
+func (p Policy) StartDay(d int) Policy {
+	if p.def != nil && (len(p.def.specs) != 1 || p.def.specs[0].unit != Month) {
+		return p.misused(fmt.Errorf("policy %q has no start-day setting; that belongs to a single calendar that counts by month", p))
+	}
+	return p.edit(func(s *spec) { s.startDay = int64(d) })
+}
+
 // Slices sets how many slices a SlidingWindow counts in, from 1 to 1,000.
 func (p Policy) Slices(k int) Policy {
 	return p.tune("slices", func(s *spec) { s.slices = int64(k) }, slidingWindow)
@@ -150,6 +159,14 @@ func (p Policy) Ban(d time.Duration) Policy {
 
 // Queues tells whether the policy has a queue, which a LeakyBucket always does.
 func (p Policy) Queues() bool { return p.def != nil && p.def.queues > 0 }
+
+// SameCounts tells whether two policies keep their use in the same counts, so that a key's use is kept
+// when one replaces the other. That is so if they have the same algorithms, periods, zones and start
+// days, in any order, and agree on whether there is a WarmUp. Unlimited and NoAccess have no counts,
+// so they are the same only as each other. A policy with an error is the same as none.
+func (p Policy) SameCounts(other Policy) bool {
+	return p.Err() == nil && other.Err() == nil && slices.Equal(p.def.limitIDs(), other.def.limitIDs())
+}
 
 // IsZero tells whether p is the zero Policy, which no constructor returns.
 func (p Policy) IsZero() bool { return p.def == nil }

@@ -42,6 +42,9 @@ func TestErrorsNameTheirCause(t *testing.T) {
 		"must divide 24h":        core.FixedWindow(1, 7*time.Hour).Aligned(time.UTC),
 		"zone is nil":            core.Calendar(1, core.Day, nil),
 		"calendar unit is 9":     core.Calendar(1, 9, time.UTC),
+		"start day is 0":         core.Calendar(1, core.Month, time.UTC).StartDay(0),
+		"start day is 32":        core.Calendar(1, core.Month, time.UTC).StartDay(32),
+		"no start-day setting":   core.Calendar(1, core.Week, time.UTC).StartDay(1),
 		"max-wait is -1s":        core.FixedWindow(1, s).MaxWait(-s),
 		"ban is 0s":              core.FixedWindow(1, s).Ban(0),
 		"over 100 years":         core.TokenBucket(1, 24*time.Hour).Burst(1e6),
@@ -90,6 +93,52 @@ func TestFromRate(t *testing.T) {
 	} {
 		if got := core.FromRate(limit, 5).String(); got != want {
 			t.Errorf("%v: got %q, want %q", limit, got, want)
+		}
+	}
+}
+
+func TestSameCounts(t *testing.T) {
+	// The policies in a row share their counts, and those in different rows do not.
+	rows := [][]string{
+		{"10/min", "500/60s slices=3 ban=1h max-wait=1s"},
+		{"10/hour"},
+		{"sliding-log 10/min"},
+		{"fixed 10/min"},
+		{"fixed 10/min aligned", "fixed 20/min aligned=GMT+0"},
+		{"token-bucket 10/min", "token-bucket 99/min burst=5 queue=2"},
+		{"leaky-bucket 10/min"},
+		{"leaky-bucket 10/min warm-up=1s", "leaky-bucket 10/min warm-up=9s"},
+		{"calendar 1/month", "calendar 9/month start-day=1"},
+		{"calendar 1/month start-day=17"},
+		{"calendar 1/month zone=UTC+8"},
+		{"concurrency 1", "concurrency 9"},
+		{"10/min; 10/hour", "99/hour; 5/min"},
+		{"10/min; 20/min"},
+		{"unlimited", "no-access"},
+	}
+	rowOf := make(map[string]int)
+	for i, row := range rows {
+		for _, text := range row {
+			rowOf[text] = i
+		}
+	}
+	parse := func(text string) core.Policy {
+		p, err := core.Parse(text)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return p
+	}
+	for a := range rowOf {
+		for b := range rowOf {
+			if got := parse(a).SameCounts(parse(b)); got != (rowOf[a] == rowOf[b]) {
+				t.Errorf("%q and %q: got %v", a, b, got)
+			}
+		}
+	}
+	for _, invalid := range []core.Policy{{}, core.SlidingWindow(0, time.Minute)} {
+		if invalid.SameCounts(invalid) || core.Unlimited().SameCounts(invalid) {
+			t.Errorf("%q has an error, and no counts to share", invalid)
 		}
 	}
 }

@@ -46,6 +46,7 @@ type spec struct {
 	zone      *time.Location
 
 	slices, burst, queue int64
+	startDay             int64
 	warmUp, maxWait, ban optional
 
 	// These are set when the policy is compiled.
@@ -62,7 +63,7 @@ type optional struct {
 
 // rated returns a spec with its algorithm's defaults.
 func rated(a algorithm, n int, per time.Duration) spec {
-	s := spec{algorithm: a, n: int64(n), per: per, slices: defaultSlices, burst: int64(n)}
+	s := spec{algorithm: a, n: int64(n), per: per, slices: defaultSlices, burst: int64(n), startDay: 1}
 	if a == leakyBucket {
 		s.burst, s.queue = 1, max(s.n-1, 0)
 	}
@@ -113,6 +114,7 @@ func (s *spec) check() (errs []error) {
 	}
 	sized := len(errs) == 0
 	checkCount("the number of slices", s.slices, 1, maxSlices)
+	checkCount("the start day", s.startDay, 1, 31)
 	checkDuration("the warm-up", s.warmUp, minPeriod)
 	checkDuration("the max-wait", s.maxWait, 0)
 	checkDuration("the ban", s.ban, minPeriod)

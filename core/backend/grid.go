@@ -7,6 +7,8 @@ type Grid struct {
 	Zone *time.Location
 	// Step is the length of a window on that clock: a part of a day, a day or a week. 0 means a month.
 	Step int64
+	// StartDay is the day on which a month's window begins, or the last day of a shorter month. 0 means 1.
+	StartDay int
 }
 
 // firstMonday is the first Monday after the Unix epoch. Steps are counted from it, so that weeks begin
@@ -44,7 +46,17 @@ func (g *Grid) offset(t int64) (offset, change int64) {
 func (g *Grid) next(local int64) int64 {
 	if g.Step == 0 {
 		year, month, _ := time.UnixMicro(local).UTC().Date()
-		return time.Date(year, month+1, 1, 0, 0, 0, 0, time.UTC).UnixMicro()
+		if start := g.monthStart(year, month); local < start {
+			return start
+		}
+		return g.monthStart(year, month+1)
 	}
 	return local + g.Step - ((local-firstMonday)%g.Step+g.Step)%g.Step
+}
+
+// monthStart returns the local time at which a window begins in the given month.
+func (g *Grid) monthStart(year int, month time.Month) int64 {
+	start := time.Date(year, month, max(g.StartDay, 1), 0, 0, 0, 0, time.UTC)
+	lastDay := time.Date(year, month+1, 0, 0, 0, 0, 0, time.UTC)
+	return min(start.UnixMicro(), lastDay.UnixMicro())
 }
