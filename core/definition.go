@@ -21,6 +21,9 @@ var (
 type definition struct {
 	specs    []spec
 	noAccess bool
+	// An adaptive definition has a priority and no specs.
+	adaptive bool
+	priority Priority
 	misuse   error // an error that belongs to no single spec
 
 	err        error
@@ -53,7 +56,7 @@ func newDefinition(n int) *definition {
 func (d *definition) clone() *definition {
 	c := newDefinition(len(d.specs))
 	copy(c.specs, d.specs)
-	c.noAccess, c.misuse = d.noAccess, d.misuse
+	c.noAccess, c.adaptive, c.priority, c.misuse = d.noAccess, d.adaptive, d.priority, d.misuse
 	return c
 }
 

@@ -14,6 +14,10 @@ func (p Policy) String() string {
 		return ""
 	case p.def.noAccess:
 		return "no-access"
+	case p.def.adaptive && p.def.priority == Normal:
+		return "adaptive"
+	case p.def.adaptive:
+		return "adaptive priority=" + p.def.priority.String()
 	case len(p.def.specs) == 0:
 		return "unlimited"
 	}

@@ -14,6 +14,7 @@ const maxPolicyText = 1024
 //	100/minute                  also "100 per min", "100/60s", nginx's "100r/m" and ulule's "100-M"
 //	token-bucket 10/s burst=50  an algorithm, and its settings
 //	10/s; calendar 10000/month  several, as with All
+//	adaptive priority=high      the priority is low, normal (the default) or high
 //	unlimited
 //	no-access
 //
@@ -37,12 +38,15 @@ func Parse(text string) (Policy, error) {
 	return Policy{}, fmt.Errorf("ratelimit: cannot read %q: %w", text, err)
 }
 
+const punctuation = `[;:,. "'()]*`
+
 // alone matches a text that has nothing but expr and punctuation.
-func alone(expr string) string { return `[;,. "'()]*(?:` + expr + `)[;,. "'()]*$` }
+func alone(expr string) string { return punctuation + `(?:` + expr + `)` + punctuation + `$` }
 
 var (
 	unlimitedText = pattern(alone(`unlimited|no` + gap + `limits?`))
 	noAccessText  = pattern(alone(`no` + gap + `access`))
+	adaptiveText  = pattern(alone(`adaptive(?:` + punctuation + `(?:with )?priority` + assigns + `(\w+))?`))
 	// Other software gives these words one meaning or the other, so they get advice and are not read.
 	likeUnlimited = pattern(alone(`-1|inf|infinite|infinity|∞|allow|allowed|exempt`))
 	likeNoAccess  = pattern(alone(`deny|denied|block|blocked|ban|banned|forbidden`))
@@ -57,6 +61,8 @@ func parse(text string) (Policy, error) {
 		return Unlimited(), nil
 	case noAccessText.MatchString(text):
 		return NoAccess(), nil
+	case adaptiveText.MatchString(text):
+		return parseAdaptive(whole)
 	case likeUnlimited.MatchString(text):
 		return Policy{}, whole.errorf("it is not a rate").try("unlimited")
 	case likeNoAccess.MatchString(text):
@@ -87,6 +93,16 @@ func parse(text string) (Policy, error) {
 		return Policy{}, whole.errorf("%q could be meant for one rate or for several", unclear.text).try(readings...)
 	}
 	return p, nil
+}
+
+func parseAdaptive(whole span) (Policy, error) {
+	name := adaptiveText.FindStringSubmatch(whole.text)[1]
+	for _, priority := range []Priority{Normal, Low, High} {
+		if name == "" || strings.EqualFold(name, priority.String()) {
+			return Adaptive().Priority(priority), nil
+		}
+	}
+	return Policy{}, whole.errorf("%q is not a priority", name).try("adaptive priority=low", "adaptive priority=normal", "adaptive priority=high")
 }
 
 func policyOfAll(clauses []clause, whole span) (Policy, error) {

@@ -22,7 +22,8 @@ var (
 	comma         = pattern(`[,+&]|and\b`)
 	algorithmName = pattern(`(fixed(?:` + gap + `window)?|sliding(?:` + gap + `window)?` + gap + `log|sliding(?:` + gap + `window)?|` +
 		`token` + gap + `bucket|leaky(?:` + gap + `bucket)?|calendar|concurren(?:cy|t))\b(?: ?=)?`)
-	standsAlone = pattern(`(?:unlimited|no` + gap + `limits?|no` + gap + `access)\b`)
+	standsAlone  = pattern(`(?:unlimited|no` + gap + `limits?|no` + gap + `access)\b`)
+	adaptiveWord = pattern(`(?:adaptive|priority)\b`)
 
 	rateText     = pattern(`(` + countExpr + `)(?:` + perExpr + `(` + periodExpr + `)| ?[rq]p([smhd])\b)`)
 	loneDuration = pattern(knownDurationExpr)
@@ -123,6 +124,9 @@ func (p *phrase) scanItem(s *scanner) error {
 		p.words = append(p.words, word{s.match[0], algorithmWord, s.match[1], p.hasRate()})
 	case s.next(standsAlone):
 		return span{text: s.text}.errorf("%q cannot be combined with anything else", s.match[0].text).try(s.match[0].text)
+	case s.next(adaptiveWord):
+		return span{text: s.text}.errorf("an adaptive policy stands alone, with no rate and no setting but its priority").
+			try("adaptive", "adaptive priority=high")
 	case s.next(rateText):
 		return p.setRate(s.match[0], s.match[1], cmp.Or(s.match[2], s.match[3]))
 	case s.next(loneDuration):

@@ -77,6 +77,9 @@ func spellings(t testing.TB) []spelling {
 		{core.All(core.TokenBucket(1, s).Burst(5), core.FixedWindow(9, h)), []string{"token-bucket 1/s\nburst=5\nfixed 9/h"}},
 		{core.TokenBucket(100, m).Burst(50), []string{"token-bucket burst=50 100/min"}},
 		{core.Unlimited(), []string{"No Limit", " UNLIMITED\n", `"unlimited".`}},
+		{core.Adaptive(), []string{"Adaptive()", "adaptive priority=normal"}},
+		{core.Adaptive().Priority(core.High), []string{"adaptive priority=high", "ADAPTIVE, Priority: High", "adaptive\npriority high\n"}},
+		{core.Adaptive().Priority(core.Low), []string{`adaptive (priority="low")`}},
 		{core.NoAccess(), []string{"no access", "NoAccess"}},
 	}
 }
@@ -129,6 +132,10 @@ var wrongTexts = map[string]string{
 	"100/30 ban=1h":                      `"100/30s ban=1h" or "100/30m ban=1h"`,
 	"5/1h30":                             "30 has no unit",
 	"5/min ban=2 months":                 `"5/min ban=60d"`,
+	"adaptive ban=1h":                    "stands alone",
+	"10/s; adaptive":                     "stands alone",
+	"10/s priority=high":                 "stands alone",
+	"adaptive priority=urgent":           `"urgent" is not a priority`,
 	"unlimited; 10/s":                    "cannot be combined",
 	"10/s 100/min":                       `"10/s ; 100/min"`,
 
@@ -238,6 +245,9 @@ func FuzzParse(f *testing.F) {
 		}
 		if again, err := core.Parse(p.String()); err != nil || again.String() != p.String() {
 			t.Fatalf("%q prints as %q, which reads as %q, %v", text, p, again, err)
+		}
+		if p.IsAdaptive() {
+			return
 		}
 		lim := limiter(t, p, core.WithStore(core.NewMemory(core.WithMaxBytes(4<<10)), "x"))
 		if d, err := lim.Peek(t.Context(), "k"); !d.Allowed && p.String() != "no-access" {

@@ -73,8 +73,11 @@ func All(policies ...Policy) Policy {
 	}
 	for _, p := range policies {
 		if p.def == nil {
-			all.misuse = errZeroPolicy
+			all.misuse = errors.Join(all.misuse, errZeroPolicy)
 			continue
+		}
+		if p.def.adaptive {
+			all.misuse = errors.Join(all.misuse, errAdaptiveInAll)
 		}
 		all.specs = append(all.specs, p.def.specs...)
 		all.noAccess = all.noAccess || p.def.noAccess
@@ -143,6 +146,9 @@ func (p Policy) WarmUp(d time.Duration) Policy {
 // nothing and tries again, in no promised order. On an All it applies to the policy with a queue if
 // there is one, and else to each.
 func (p Policy) MaxWait(d time.Duration) Policy {
+	if p.IsAdaptive() {
+		return p.misused(errors.New("an adaptive policy has no max-wait setting, because waiting requests would add to the overload"))
+	}
 	queued := p.Queues()
 	return p.edit(func(s *spec) {
 		if !queued || s.queued() {
@@ -154,6 +160,9 @@ func (p Policy) MaxWait(d time.Duration) Policy {
 // Ban refuses a key for d from the moment that the policy first refuses it. Further requests do not
 // extend the ban, and Reset lifts it.
 func (p Policy) Ban(d time.Duration) Policy {
+	if p.IsAdaptive() {
+		return p.misused(errors.New("an adaptive policy has no ban setting, because overload is not the fault of one key"))
+	}
 	return p.edit(func(s *spec) { s.ban = optional{d, true} })
 }
 
@@ -163,9 +172,10 @@ func (p Policy) Queues() bool { return p.def != nil && p.def.queues > 0 }
 // SameCounts tells whether two policies keep their use in the same counts, so that a key's use is kept
 // when one replaces the other. That is so if they have the same algorithms, periods, zones and start
 // days, in any order, and agree on whether there is a WarmUp. Unlimited and NoAccess have no counts,
-// so they are the same only as each other. A policy with an error is the same as none.
+// so they match only each other. Adaptive policies match each other. A policy with an error matches none.
 func (p Policy) SameCounts(other Policy) bool {
-	return p.Err() == nil && other.Err() == nil && slices.Equal(p.def.limitIDs(), other.def.limitIDs())
+	return p.Err() == nil && other.Err() == nil && p.def.adaptive == other.def.adaptive &&
+		slices.Equal(p.def.limitIDs(), other.def.limitIDs())
 }
 
 // IsZero tells whether p is the zero Policy, which no constructor returns.

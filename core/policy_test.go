@@ -49,6 +49,12 @@ func TestErrorsNameTheirCause(t *testing.T) {
 		"ban is 0s":              core.FixedWindow(1, s).Ban(0),
 		"over 100 years":         core.TokenBucket(1, 24*time.Hour).Burst(1e6),
 		"have queues":            core.All(core.LeakyBucket(1, s), core.TokenBucket(1, s).Queue(1)),
+		"no ban setting":         core.Adaptive().Ban(s).Priority(core.High),
+		"no max-wait setting":    core.Adaptive().MaxWait(0),
+		"no slices setting":      core.Adaptive().Slices(2),
+		"cannot include":         core.All(core.Adaptive()),
+		"no priority setting":    core.Concurrency(1).Priority(core.High),
+		"priority is 2":          core.Adaptive().Priority(2),
 		"has no policies":        core.All(),
 		"policy is the zero":     core.All(core.Unlimited(), core.Policy{}),
 		"rate of 0":              core.FromRate(0, 1),
@@ -115,6 +121,7 @@ func TestSameCounts(t *testing.T) {
 		{"10/min; 10/hour", "99/hour; 5/min"},
 		{"10/min; 20/min"},
 		{"unlimited", "no-access"},
+		{"adaptive", "adaptive priority=low"},
 	}
 	rowOf := make(map[string]int)
 	for i, row := range rows {
@@ -140,5 +147,12 @@ func TestSameCounts(t *testing.T) {
 		if invalid.SameCounts(invalid) || core.Unlimited().SameCounts(invalid) {
 			t.Errorf("%q has an error, and no counts to share", invalid)
 		}
+	}
+}
+
+func TestIsAdaptive(t *testing.T) {
+	high := core.Adaptive().Priority(core.High)
+	if !high.IsAdaptive() || high.String() != "adaptive priority=high" || core.Unlimited().IsAdaptive() || (core.Policy{}).IsAdaptive() {
+		t.Errorf("only %q should be adaptive", high)
 	}
 }
