@@ -6,6 +6,7 @@ import (
 	"hash/maphash"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/ratelimit/ratelimit/core/backend"
@@ -38,26 +39,23 @@ const maxPolicies = 100
 
 var limitSeed = maphash.MakeSeed()
 
-// newDefinition returns a definition with n empty specs. A policy may be built for every request, so
-// the usual case takes one allocation.
-func newDefinition(n int) *definition {
-	if n != 1 {
-		return &definition{specs: make([]spec, n)}
+// recent holds recently built definitions of one spec, by the hash of their settings. Under PolicyFor the
+// same few policies are built again for every request, and a definition never changes, so they can share one.
+var recent [4096]atomic.Pointer[definition]
+
+func policyOf(s settings) Policy {
+	entry := &recent[maphash.Comparable(limitSeed, s)%uint64(len(recent))]
+	if d := entry.Load(); d != nil && d.specs[0].settings == s {
+		return Policy{def: d}
 	}
-	both := new(struct {
-		definition
-		storage [1]spec
-	})
-	both.specs = both.storage[:]
-	return &both.definition
+	p := (&definition{specs: []spec{{settings: s}}}).compile()
+	entry.Store(p.def)
+	return p
 }
 
 // clone copies what the user wrote. The copy must be compiled.
 func (d *definition) clone() *definition {
-	c := newDefinition(len(d.specs))
-	copy(c.specs, d.specs)
-	c.noAccess, c.adaptive, c.priority, c.misuse = d.noAccess, d.adaptive, d.priority, d.misuse
-	return c
+	return &definition{specs: slices.Clone(d.specs), noAccess: d.noAccess, adaptive: d.adaptive, priority: d.priority, misuse: d.misuse}
 }
 
 // compile checks the definition and works out the limit of each spec, in place.

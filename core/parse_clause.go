@@ -194,7 +194,7 @@ func (w *word) apply(p Policy) (Policy, error) {
 		return applyParsed(p.Ban, parseDuration, w.value)
 	}
 	if p.def.specs[0].algorithm == calendar {
-		return applyParsed(func(zone *time.Location) Policy { return p.edit(func(s *spec) { s.zone = zone }) }, parseZone, w.value)
+		return applyParsed(func(zone *time.Location) Policy { return p.edit(func(s settings) settings { s.zone = zone; return s }) }, parseZone, w.value)
 	}
 	return applyParsed(p.Aligned, parseZone, w.value)
 }

@@ -107,7 +107,7 @@ func FromRate(r rate.Limit, burst int) Policy {
 // Aligned puts a FixedWindow's windows on a zone's clock, counted from midnight. The period must
 // divide 24 hours.
 func (p Policy) Aligned(zone *time.Location) Policy {
-	return p.tune("aligned", func(s *spec) { s.aligned, s.zone = true, zone }, fixedWindow)
+	return p.tune("aligned", func(s settings) settings { s.aligned, s.zone = true, zone; return s }, fixedWindow)
 }
 
 // StartDay renews a monthly Calendar quota on day d of each month, from 1 to 31. A shorter month renews
@@ -116,30 +116,30 @@ func (p Policy) StartDay(d int) Policy {
 	if p.def != nil && (len(p.def.specs) != 1 || p.def.specs[0].unit != Month) {
 		return p.misused(fmt.Errorf("policy %q has no start-day setting; that belongs to a single calendar that counts by month", p))
 	}
-	return p.edit(func(s *spec) { s.startDay = int64(d) })
+	return p.edit(func(s settings) settings { s.startDay = int64(d); return s })
 }
 
 // Slices sets how many slices a SlidingWindow counts in, from 1 to 1,000.
 func (p Policy) Slices(k int) Policy {
-	return p.tune("slices", func(s *spec) { s.slices = int64(k) }, slidingWindow)
+	return p.tune("slices", func(s settings) settings { s.slices = int64(k); return s }, slidingWindow)
 }
 
 // Burst sets the size of a TokenBucket.
 func (p Policy) Burst(size int) Policy {
-	return p.tune("burst", func(s *spec) { s.burst = int64(size) }, tokenBucket)
+	return p.tune("burst", func(s settings) settings { s.burst = int64(size); return s }, tokenBucket)
 }
 
 // Queue sets how many units may wait their turn in a TokenBucket or a LeakyBucket, for at most 10 s
 // unless MaxWait says otherwise. Only one policy in a decision may have a queue.
 func (p Policy) Queue(k int) Policy {
-	return p.tune("queue", func(s *spec) { s.queue = int64(k) }, tokenBucket, leakyBucket)
+	return p.tune("queue", func(s settings) settings { s.queue = int64(k); return s }, tokenBucket, leakyBucket)
 }
 
 // WarmUp starts an unused key of a LeakyBucket at a third of the rate, and raises it to the full rate
 // over d of steady use. After at most d of idle time, the key starts slowly again. A queue of k holds as
 // much waiting time as k units take at the full rate.
 func (p Policy) WarmUp(d time.Duration) Policy {
-	return p.tune("warm-up", func(s *spec) { s.warmUp = optional{d, true} }, leakyBucket)
+	return p.tune("warm-up", func(s settings) settings { s.warmUp = optional{d, true}; return s }, leakyBucket)
 }
 
 // MaxWait lets a request wait up to d instead of being refused. Without a queue, a waiter reserves
@@ -150,10 +150,11 @@ func (p Policy) MaxWait(d time.Duration) Policy {
 		return p.misused(errors.New("an adaptive policy has no max-wait setting, because waiting requests would add to the overload"))
 	}
 	queued := p.Queues()
-	return p.edit(func(s *spec) {
+	return p.edit(func(s settings) settings {
 		if !queued || s.queued() {
 			s.maxWait = optional{d, true}
 		}
+		return s
 	})
 }
 
@@ -163,7 +164,7 @@ func (p Policy) Ban(d time.Duration) Policy {
 	if p.IsAdaptive() {
 		return p.misused(errors.New("an adaptive policy has no ban setting, because overload is not the fault of one key"))
 	}
-	return p.edit(func(s *spec) { s.ban = optional{d, true} })
+	return p.edit(func(s settings) settings { s.ban = optional{d, true}; return s })
 }
 
 // Queues tells whether the policy has a queue, which a LeakyBucket always does.
@@ -189,26 +190,23 @@ func (p Policy) Err() error {
 	return p.def.err
 }
 
-func policyOf(s spec) Policy {
-	d := newDefinition(1)
-	d.specs[0] = s
-	return d.compile()
-}
-
 // edit returns a copy of the policy with a change to each of its specs.
-func (p Policy) edit(change func(*spec)) Policy {
-	if p.def == nil {
+func (p Policy) edit(change func(settings) settings) Policy {
+	switch {
+	case p.def == nil:
 		return p
+	case len(p.def.specs) == 1 && !p.def.noAccess && p.def.misuse == nil:
+		return policyOf(change(p.def.specs[0].settings))
 	}
 	edited := p.def.clone()
 	for i := range edited.specs {
-		change(&edited.specs[i])
+		edited.specs[i].settings = change(edited.specs[i].settings)
 	}
 	return edited.compile()
 }
 
 // tune changes a setting that only some algorithms have.
-func (p Policy) tune(setting string, change func(*spec), owners ...algorithm) Policy {
+func (p Policy) tune(setting string, change func(settings) settings, owners ...algorithm) Policy {
 	if p.def == nil || (len(p.def.specs) == 1 && slices.Contains(owners, p.def.specs[0].algorithm)) {
 		return p.edit(change)
 	}

@@ -2,6 +2,7 @@ package core_test
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"strings"
 	"testing"
@@ -154,5 +155,17 @@ func TestIsAdaptive(t *testing.T) {
 	high := core.Adaptive().Priority(core.High)
 	if !high.IsAdaptive() || high.String() != "adaptive priority=high" || core.Unlimited().IsAdaptive() || (core.Policy{}).IsAdaptive() {
 		t.Errorf("only %q should be adaptive", high)
+	}
+}
+
+// Built policies are remembered in a table that is smaller than this.
+func TestEachOfManyPoliciesKeepsItsSettings(t *testing.T) {
+	for range 2 {
+		for n := range 10_000 {
+			want := fmt.Sprintf("calendar %d/month zone=UTC start-day=%d", n/30+1, n%30+2)
+			if got := core.Calendar(n/30+1, core.Month, time.UTC).StartDay(n%30 + 2).String(); got != want {
+				t.Fatalf("got %q, want %q", got, want)
+			}
+		}
 	}
 }

@@ -36,8 +36,19 @@ const (
 	defaultMaxWait = 10 * time.Second
 )
 
-// A spec is one algorithm's settings as the user gave them, and the limit that a store needs for them.
+// A spec is one algorithm's settings, and the limit that a store needs for them.
 type spec struct {
+	settings
+
+	// These are set when the policy is compiled.
+	limit backend.Limit
+	grid  backend.Grid
+	// maxCost is what an unused key can take at once if it may queue.
+	maxCost int64
+}
+
+// settings are what the user gave.
+type settings struct {
 	algorithm algorithm
 	n         int64
 	per       time.Duration
@@ -48,12 +59,6 @@ type spec struct {
 	slices, burst, queue int64
 	startDay             int64
 	warmUp, maxWait, ban optional
-
-	// These are set when the policy is compiled.
-	limit backend.Limit
-	grid  backend.Grid
-	// maxCost is what an unused key can take at once if it may queue.
-	maxCost int64
 }
 
 type optional struct {
@@ -61,16 +66,16 @@ type optional struct {
 	set bool
 }
 
-// rated returns a spec with its algorithm's defaults.
-func rated(a algorithm, n int, per time.Duration) spec {
-	s := spec{algorithm: a, n: int64(n), per: per, slices: defaultSlices, burst: int64(n), startDay: 1}
+// rated returns settings with the algorithm's defaults.
+func rated(a algorithm, n int, per time.Duration) settings {
+	s := settings{algorithm: a, n: int64(n), per: per, slices: defaultSlices, burst: int64(n), startDay: 1}
 	if a == leakyBucket {
 		s.burst, s.queue = 1, max(s.n-1, 0)
 	}
 	return s
 }
 
-func (s *spec) queued() bool { return s.algorithm == leakyBucket || s.queue > 0 }
+func (s *settings) queued() bool { return s.algorithm == leakyBucket || s.queue > 0 }
 
 func (s *spec) period() time.Duration {
 	switch s.unit {
