@@ -52,17 +52,30 @@ func (p parts) text(i int) (string, error) {
 	if p.request != nil {
 		return p.sources[i].Read(p.request, p.framework)
 	}
+	return p.sources[i].FromValues(p.valuesOf(i))
+}
+
+func (p parts) valuesOf(i int) []string {
 	for _, earlier := range p.sources[:i] {
 		p.values = p.values[earlier.Parts:]
 	}
-	return p.sources[i].Spell(p.values)
+	return p.values[:p.sources[i].Parts]
+}
+
+func (p parts) mayDiffer() bool {
+	for i, source := range p.sources {
+		if source.MayDiffer != nil && source.MayDiffer(p.valuesOf(i)) {
+			return true
+		}
+	}
+	return false
 }
 
 func combine(caller string, keys []Key, merge func(parts) (string, error)) Key {
 	if len(keys) == 0 {
 		panic(fmt.Sprintf("ratelimit: keyfuncs.%s has no keys; give it some, or use keyfuncs.Global()", caller))
 	}
-	whole, sources := new(request.Source), make([]*request.Source, len(keys))
+	whole, sources := &request.Source{HasNormalForm: true}, make([]*request.Source, len(keys))
 	for i, key := range keys {
 		if sources[i] = request.SourceOf(key); sources[i] == nil {
 			panic(fmt.Sprintf("ratelimit: key %d of keyfuncs.%s is nil; use one such as keyfuncs.IP()", i+1, caller))
@@ -74,6 +87,7 @@ func combine(caller string, keys []Key, merge func(parts) (string, error)) Key {
 	whole.Read = func(r *http.Request, f request.Framework) (string, error) {
 		return merge(parts{sources: sources, request: r, framework: f})
 	}
-	whole.Spell = func(values []string) (string, error) { return merge(parts{sources: sources, values: values}) }
+	whole.FromValues = func(values []string) (string, error) { return merge(parts{sources: sources, values: values}) }
+	whole.MayDiffer = func(values []string) bool { return parts{sources: sources, values: values}.mayDiffer() }
 	return whole
 }

@@ -2,8 +2,8 @@ package keyfuncs
 
 import "strings"
 
-// A forwarding header lists addresses, and each proxy adds one on the right. The left is the client's
-// to forge, so these read from the right, where nothing that the client wrote can change the meaning.
+// A forwarding header lists addresses, and each proxy adds one on the right. The client can forge the
+// left part, so these functions read from the right.
 
 // A hopReader cuts the last hop from a line of a forwarding header.
 type hopReader func(line string) (rest string, hop address, more bool)

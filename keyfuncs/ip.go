@@ -3,12 +3,8 @@ package keyfuncs
 import (
 	"cmp"
 	"fmt"
-	"log/slog"
 	"net/http"
-	"net/netip"
-	"slices"
 	"strings"
-	"sync/atomic"
 
 	"github.com/ratelimit/ratelimit/internal/network"
 	"github.com/ratelimit/ratelimit/internal/request"
@@ -17,7 +13,7 @@ import (
 // IP counts by client address. By default that is the socket's peer, and no header is believed; behind
 // a proxy, add [TrustProxies].
 //
-// One client is one key however its address is spelt. IPv6 addresses are grouped by /64, and one that
+// One client is one key however its address is written. IPv6 addresses are grouped by /64, and one that
 // only wraps an IPv4 address counts as that address.
 func IP(options ...IPOption) Key {
 	k := &ipKey{ipv6Bits: 64}
@@ -35,7 +31,7 @@ func IP(options ...IPOption) Key {
 	k.header = cmp.Or(k.header, "X-Forwarded-For")
 	k.lastHop = hopReaderFor(k.header)
 
-	s := &request.Source{Read: k.read, Spell: k.spell, Parts: 1, Client: k.certainClient}
+	s := &request.Source{Read: k.read, FromValues: k.fromValues, HasNormalForm: true, Parts: 1, Client: k.describe}
 	s.IP = s
 	return s
 }
@@ -49,7 +45,7 @@ type IPOption func(*ipKey)
 // The header is read from the right, across all its lines, and the first address that is not a proxy's
 // is the client. If all are, the leftmost is. If an entry on the way does not parse, the peer is.
 func TrustProxies(networks ...string) IPOption {
-	return func(k *ipKey) { k.proxies, k.vetsPeer = append(k.proxies, networks...), true }
+	return func(k *ipKey) { k.proxies, k.checksPeer = append(k.proxies, networks...), true }
 }
 
 // TrustHops takes the n-th address from the right of the forwarding header as the client, for proxies
@@ -80,98 +76,41 @@ func IPv6Prefix(bits int) IPOption {
 }
 
 type ipKey struct {
-	proxies  []string
-	vetsPeer bool
-	hops     int
-	header   string
-	ipv6Bits int
+	proxies    []string
+	checksPeer bool
+	hops       int
+	header     string
+	ipv6Bits   int
 
 	trusted network.Set
 	proxied bool
 	lastHop hopReader
-	warned  atomic.Bool
 }
 
 func (k *ipKey) read(r *http.Request, _ request.Framework) (string, error) {
-	// The commonest case needs no parsing: a socket writes an IPv4 address in only one way.
-	// Every private one begins with 1, and may be a proxy to warn of.
+	// The most common case needs no parsing: a socket writes an IPv4 address in only one way.
 	if !k.proxied && r.RemoteAddr != "" && r.RemoteAddr[0] >= '1' && r.RemoteAddr[0] <= '9' {
-		if host, port, _ := strings.Cut(r.RemoteAddr, ":"); !strings.Contains(port, ":") && (host[0] != '1' || !forwarded(r)) {
+		if host, port, _ := strings.Cut(r.RemoteAddr, ":"); !strings.Contains(port, ":") {
 			return host, nil
 		}
 	}
-	client, _ := k.client(r)
+	client, _ := k.findClient(r)
 	if !client.IsValid() {
-		return "local", nil
+		return localKey, nil
 	}
 	return client.key(k.ipv6Bits), nil
 }
 
-func (k *ipKey) spell(values []string) (string, error) {
+// localKey is the key of peers without an address, such as those on a unix socket.
+const localKey = "local"
+
+func (k *ipKey) fromValues(values []string) (string, error) {
 	text, _, _ := strings.Cut(strings.TrimSpace(values[0]), "/")
 	if client := parseAddress(text); client.IsValid() {
 		return client.key(k.ipv6Bits), nil
 	}
-	if text == "" {
-		return "", nil
+	if text == "" || text == localKey {
+		return text, nil
 	}
 	return "", fmt.Errorf("the value for keyfuncs.IP is not an address; write one like %q", "203.0.113.9")
-}
-
-func (k *ipKey) certainClient(r *http.Request) netip.Addr {
-	if client, certain := k.client(r); certain {
-		return client.Addr
-	}
-	return netip.Addr{}
-}
-
-// client returns who sent the request, and false if that is the peer only for want of a better answer.
-func (k *ipKey) client(r *http.Request) (client address, certain bool) {
-	peer := parseAddress(r.RemoteAddr)
-	if !k.proxied {
-		return peer, !k.behindUnknownProxy(r, peer)
-	}
-	lines := r.Header[k.header]
-	if len(lines) == 0 || !k.believes(r, peer) {
-		return peer, true
-	}
-	hops := 0
-	for _, line := range slices.Backward(lines) {
-		for more := true; more; {
-			if line, client, more = k.lastHop(line); !client.IsValid() {
-				return peer, false
-			}
-			if hops++; hops == k.hops || (k.hops == 0 && !k.trusted.Contains(client.Addr)) {
-				return client, true
-			}
-		}
-	}
-	if k.hops > 0 {
-		return peer, false
-	}
-	return client, true
-}
-
-func (k *ipKey) believes(r *http.Request, peer address) bool {
-	onUnixSocket := r.RemoteAddr == "" || r.RemoteAddr[0] == '@' || r.RemoteAddr[0] == '/'
-	return !k.vetsPeer || k.trusted.Contains(peer.Addr) || (k.trusted.Unix && onUnixSocket)
-}
-
-func forwarded(r *http.Request) bool {
-	return r.Header["X-Forwarded-For"] != nil || r.Header["Forwarded"] != nil || r.Header["X-Real-Ip"] != nil
-}
-
-// behindUnknownProxy tells whether a private peer is forwarding for others, and says so in the log once.
-func (k *ipKey) behindUnknownProxy(r *http.Request, peer address) bool {
-	if peer.IsValid() && !peer.IsPrivate() && !peer.IsLoopback() && !peer.IsLinkLocalUnicast() {
-		return false
-	}
-	if !forwarded(r) {
-		return false
-	}
-	if !k.warned.Load() && !k.warned.Swap(true) {
-		slog.Warn("ratelimit: a private peer sends forwarding headers, but no proxy is trusted, so all its clients share one limit; " +
-			`if it is your proxy, name its network, as in keyfuncs.IP(keyfuncs.TrustProxies("10.0.0.0/8"))`)
-	}
-	return true
 }

@@ -1,8 +1,6 @@
 package keyfuncs_test
 
 import (
-	"bytes"
-	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -93,26 +91,6 @@ func TestProxies(t *testing.T) {
 	} {
 		if got := keyOf(t, c.key, c.request); got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
-		}
-	}
-}
-
-func TestAnUnknownProxyIsLoggedOnce(t *testing.T) {
-	var log bytes.Buffer
-	defer slog.SetDefault(slog.Default())
-	slog.SetDefault(slog.New(slog.NewTextHandler(&log, nil)))
-	ip := keyfuncs.IP()
-	for _, c := range []struct {
-		request *http.Request
-		want    int
-	}{
-		{from("203.0.113.9:1", xff, "1.2.3.4"), 0},
-		{from("10.0.0.1:1", xff), 0},
-		{from("10.0.0.1:1", xff, "1.2.3.4"), 1},
-		{from("10.0.0.2:1", "Forwarded", "for=1.2.3.4"), 1},
-	} {
-		if keyOf(t, ip, c.request); strings.Count(log.String(), "TrustProxies") != c.want {
-			t.Errorf("after %s the log is %q", c.request.RemoteAddr, &log)
 		}
 	}
 }

@@ -1,10 +1,10 @@
 // Package keyfuncs says whom a request counts against: its address, its user, its route, or several
 // of these together.
 //
-// A request whose key is empty is neither let through nor pooled with others. The middleware counts it
-// by its client address, apart from every real key.
+// A request whose key is empty is still limited. The middleware counts it by its client address, apart
+// from every real key.
 //
-// The constructors panic on a mistake in their arguments, with a message that names the fix.
+// The constructors panic if an argument is wrong, with a message that names the fix.
 package keyfuncs
 
 import (
@@ -29,41 +29,6 @@ type Func func(r *http.Request) (string, error)
 // Key calls f.
 func (f Func) Key(r *http.Request) (string, error) { return f(r) }
 
-// Header counts by the value of a header. Use it after authentication: unchecked, each value that a
-// client invents gets a fresh quota.
-func Header(name string) Key {
-	name = headerName("Header", name)
-	if name == "Host" {
-		panic(`ratelimit: net/http keeps the Host header apart from the others; use keyfuncs.Host()`)
-	}
-	return text(func(r *http.Request) string {
-		if values := r.Header[name]; len(values) > 0 {
-			return strings.TrimSpace(values[0])
-		}
-		return ""
-	})
-}
-
-// Query counts by the first value of a query parameter. As with Header, the client chooses it.
-func Query(name string) Key {
-	if name == "" {
-		panic(`ratelimit: keyfuncs.Query needs the name of a parameter, such as "api_key"`)
-	}
-	return text(func(r *http.Request) string { return r.URL.Query().Get(name) })
-}
-
-// Cookie counts by the value of a cookie. As with Header, the client chooses it.
-func Cookie(name string) Key {
-	name = token("Cookie", name)
-	return text(func(r *http.Request) string {
-		cookie, err := r.Cookie(name)
-		if err != nil {
-			return ""
-		}
-		return cookie.Value
-	})
-}
-
 // Host counts by the host that was asked for, without its port and in any case.
 func Host() Key {
 	return normalized(func(r *http.Request) string { return r.Host }, func(host string) string {
@@ -81,7 +46,7 @@ func Method() Key { return normalized(func(r *http.Request) string { return r.Me
 func Global() Key {
 	const key = "*"
 	s := text(func(*http.Request) string { return key })
-	s.Parts, s.Spell = 0, func([]string) (string, error) { return key, nil }
+	s.Parts, s.FromValues = 0, func([]string) (string, error) { return key, nil }
 	return s
 }
 
@@ -91,7 +56,7 @@ func text(read func(*http.Request) string) *request.Source {
 
 func normalized(read func(*http.Request) string, normalize func(string) string) *request.Source {
 	s := text(func(r *http.Request) string { return normalize(read(r)) })
-	s.Spell = func(values []string) (string, error) { return normalize(values[0]), nil }
+	s.HasNormalForm, s.FromValues = true, func(values []string) (string, error) { return normalize(values[0]), nil }
 	return s
 }
 

@@ -13,7 +13,7 @@ import (
 )
 
 func TestPartsOfTheRequest(t *testing.T) {
-	r := httptest.NewRequest("BREW", "http://Example.COM.:8080/?key=a%20b&key=c", nil)
+	r := httptest.NewRequest("BREW", "http://Example.COM.:8080/?key=a%20b&key=a+b", nil)
 	r.Header.Set("X-Api-Key", " secret ")
 	r.Header.Set("Cookie", "other=1; session=abc")
 	for i, c := range []struct {
@@ -32,6 +32,23 @@ func TestPartsOfTheRequest(t *testing.T) {
 	} {
 		if got := keyOf(t, c.key, r); got != c.want {
 			t.Errorf("case %d: got %q, want %q", i, got, c.want)
+		}
+	}
+}
+
+func TestOneCredentialIsOneKey(t *testing.T) {
+	for want, values := range map[string][]string{
+		"Bearer K":       {"bearer K", "BeArEr  K", " BEARER\tK "},
+		"Bearer k":       nil,
+		"Basic YTpiYw==": {"basic YTpiYw==", "Basic YTpiYx=="},
+		"ApiKey a b":     {"apikey  a b"},
+		"My-Scheme K":    {"MY-SCHEME K"},
+		"noScheme":       nil,
+	} {
+		for _, value := range append(values, want) {
+			if got := keyOf(t, keyfuncs.Header("authorization"), from("", "Authorization", value, want)); got != want {
+				t.Errorf("%q: got %q, want %q", value, got, want)
+			}
 		}
 	}
 }
@@ -65,7 +82,7 @@ func TestUser(t *testing.T) {
 	}
 }
 
-func TestMistakesPanicWithTheFix(t *testing.T) {
+func TestWrongArgumentsPanicWithTheFix(t *testing.T) {
 	for want, construct := range map[string]func(){
 		`"10.0.0.0/33"`:     func() { keyfuncs.IP(keyfuncs.TrustProxies("10.0.0.0/33")) },
 		`"proxy.internal"`:  func() { keyfuncs.IP(keyfuncs.TrustProxies("proxy.internal")) },

@@ -51,7 +51,7 @@ func (g *Guard) Admit(w http.ResponseWriter, r *http.Request, f Framework) (*Vis
 	var framework request.Framework
 	if g.needs != 0 && f != nil {
 		framework = f
-		if g.needs&request.Context != 0 {
+		if g.needs&request.UserFunc != 0 {
 			loan := request.Lend(r, framework)
 			defer loan.Return(r)
 			return g.admit(w, r, &loan.Request, framework)
@@ -65,7 +65,7 @@ func (g *Guard) admit(w http.ResponseWriter, r, lent *http.Request, f request.Fr
 	// Routers differ on whether they match the decoded path or the raw one. A rule applies if it does
 	// under either reading, and an exemption only if it does under both.
 	raw := lent
-	if lent.URL != nil && lent.URL.RawPath != "" && g.needs&request.Context != 0 {
+	if lent.URL != nil && lent.URL.RawPath != "" && g.needs&request.UserFunc != 0 {
 		raw = undecoded(lent)
 	}
 	for _, skip := range g.skips {

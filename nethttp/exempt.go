@@ -46,7 +46,10 @@ func Clients(ip keyfuncs.Key, networks ...string) func(*http.Request) bool {
 	if err != nil {
 		panic(fmt.Sprintf("ratelimit: nethttp.Clients: %v", err))
 	}
-	return func(r *http.Request) bool { return set.Contains(source.Client(r)) }
+	return func(r *http.Request) bool {
+		client := source.Client(r)
+		return client.Certain && set.Contains(client.Addr)
+	}
 }
 
 // Preflight matches a CORS preflight request. Any client can send one, so exempt them only where they

@@ -58,7 +58,7 @@ func New(rules []Rule, options ...Option) (*Guard, error) {
 		g.reject("there are no rules; give at least one")
 	}
 	if len(g.skips) > 0 || g.onRefused != nil || g.onError != nil {
-		g.needs = request.Context
+		g.needs = request.UserFunc
 	}
 	if g.address == nil {
 		g.address = request.SourceOf(keyfuncs.IP())

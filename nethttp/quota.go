@@ -41,7 +41,7 @@ func (g *Guard) Quota(rule string, values ...string) Quota {
 		q.err = fmt.Errorf("ratelimit: the key of rule %q takes %d values, not %d", rule, r.key.Parts, len(values))
 		return q
 	}
-	key, err := r.key.Spell(values)
+	key, err := r.key.FromValues(values)
 	if key == "" && err == nil {
 		err = fmt.Errorf("ratelimit: those values make an empty key for rule %q", rule)
 	}

@@ -73,7 +73,7 @@ func (g *Guard) compile(given Rule) *rule {
 	g.costs = g.costs || r.Cost != nil
 	g.needs |= r.key.Needs | r.address.Needs
 	if r.PolicyFor != nil || r.When != nil || r.Cost != nil {
-		g.needs |= request.Context | request.Route // they may call a key
+		g.needs |= request.UserFunc | request.Route // they may call a key
 	}
 	return r
 }

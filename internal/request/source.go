@@ -1,25 +1,44 @@
-// Package request is what the key functions and the middleware share, and users need not see.
+// Package request is what the key functions and the middleware share, and users do not need to see.
 package request
 
 import (
+	"errors"
 	"net/http"
 	"net/netip"
-	"reflect"
 )
+
+// ErrRepeated is the error of a key that a request gives twice, with different values.
+var ErrRepeated = errors.New("the request repeats its key with different values")
 
 // A Source is a key that tells the middleware what it needs.
 type Source struct {
 	// Read returns the request's key, or "" if it has none. f may be nil.
 	Read func(r *http.Request, f Framework) (string, error)
-	// Spell returns the key of a client named by hand, from one value for each of the key's Parts.
-	Spell func(values []string) (string, error)
-	Parts int
-	Needs Needs
+	// FromValues returns the key of a client that is named by hand, from one value for each of the key's Parts.
+	FromValues func(values []string) (string, error)
+	// MayDiffer tells whether that key may differ from the one that the client's requests have. It may be nil.
+	MayDiffer func(values []string) bool
+	// HasNormalForm tells that the key is not always the text as it was sent or typed.
+	HasNormalForm bool
+	Parts         int
+	Needs         Needs
 
 	// IP is the key's first part that is a client address, if it has one.
 	IP *Source
-	// Client is set in an IP part. It returns the whole address, or the zero one if that is in doubt.
-	Client func(*http.Request) netip.Addr
+	// Client is set in an IP part.
+	Client func(*http.Request) Client
+}
+
+// A Client is what is known about the sender of a request.
+type Client struct {
+	// Addr is the whole address that the request is counted under. It is not valid on a unix socket.
+	Addr netip.Addr
+	// Certain tells that Addr is the client's own address, and not perhaps a proxy's.
+	Certain bool
+	// Hidden tells that a trusted proxy forwarded the request, but did not say readably for whom.
+	Hidden bool
+	// Advice is set if a forwarding header was ignored, in whole or in part. It says how to have it read.
+	Advice string
 }
 
 // Needs is what a key reads beyond the request itself.
@@ -29,30 +48,20 @@ type Needs uint8
 const (
 	Route Needs = 1 << iota
 	Values
-	// Context is the framework's values in the request's context, where a user's function can find them.
-	Context
+	// UserFunc is a View, since the key calls a function of the user's.
+	UserFunc
 )
 
 // Key implements keyfuncs.Key.
-func (s *Source) Key(r *http.Request) (string, error) { return s.Read(r, FrameworkOf(r)) }
-
-// A Key is keyfuncs.Key.
-type Key interface {
-	Key(*http.Request) (string, error)
+func (s *Source) Key(r *http.Request) (string, error) {
+	view := ViewOf(r.Context())
+	if view != nil && s.HasNormalForm {
+		defer view.ctx.lastKey.Store(s)
+	}
+	return s.Read(r, FrameworkOf(r))
 }
 
-// SourceOf returns the Source that a key is, or one that calls it, or nil if the key is nil.
-func SourceOf(key Key) *Source {
-	if s, ok := key.(*Source); ok || key == nil {
-		return s
-	}
-	if v := reflect.ValueOf(key); v.Kind() == reflect.Func && v.IsNil() {
-		return nil
-	}
-	return Part(Context|Route, func(r *http.Request, _ Framework) (string, error) { return key.Key(r) })
-}
-
-// Part returns a Source of one value that is spelt as it is read.
+// Part returns a Source of one value, whose key is that value as it is.
 func Part(needs Needs, read func(*http.Request, Framework) (string, error)) *Source {
-	return &Source{Read: read, Spell: func(values []string) (string, error) { return values[0], nil }, Parts: 1, Needs: needs}
+	return &Source{Read: read, FromValues: func(values []string) (string, error) { return values[0], nil }, Parts: 1, Needs: needs}
 }
