@@ -104,3 +104,8 @@ func FrameworkOf(r *http.Request) Framework {
 	f, _ := r.Context().Value(frameworkKey{}).(Framework)
 	return f
 }
+
+// SuffixRouter is a Framework that may drop the format suffix of a path.
+type SuffixRouter interface {
+	MayDropSuffix(r *http.Request) bool
+}
