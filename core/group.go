@@ -72,9 +72,10 @@ func NewGroup(rules []string, options ...Option) (*Group, error) {
 }
 
 // WithRules returns a Group of other rules, with the same store, name and observers. A rule that keeps
-// its name keeps its counts. g can still be used.
-func (g *Group) WithRules(rules []string) (*Group, error) {
+// its name keeps its counts. The new group also has the given observers. g can still be used.
+func (g *Group) WithRules(rules []string, observers ...func(Event)) (*Group, error) {
 	next := *g
+	next.observers = append(slices.Clip(g.observers), observers...)
 	if err := next.setRules(rules); err != nil {
 		return nil, err
 	}

@@ -1,0 +1,150 @@
+package guard
+
+import (
+	"context"
+	"errors"
+	"net/http"
+
+	"github.com/ratelimit/ratelimit/core"
+	"github.com/ratelimit/ratelimit/internal/request"
+)
+
+// A Result is the answer to one request. nethttp/adapter explains its methods.
+type Result struct {
+	set       *RuleSet
+	request   *http.Request
+	framework request.Framework
+	// admission is nil unless a user's function or the handler needs a view of the request.
+	admission *admission
+
+	verdict core.Verdict
+	// status is that of the refusal, or 0 if the request is admitted.
+	status int
+	err    error
+
+	postponed bool
+}
+
+// Decide decides r and fills in res, which is zero. It writes no response. f may be nil.
+func (s *RuleSet) Decide(r *http.Request, f request.Framework, res *Result) {
+	res.set, res.request, res.framework, res.verdict.Rule = s, r, f, -1
+	claims, err := res.readClaims(make([]core.Claim, 0, 4))
+	if err == nil {
+		res.verdict, err = s.group.Admit(r.Context(), claims...)
+	}
+	if res.admission != nil {
+		res.admission.record(claims, &res.verdict)
+	}
+	if err != nil {
+		res.fail(claims, err)
+	} else if !res.verdict.Allowed {
+		res.status = http.StatusTooManyRequests
+		s.warnIfPooled(r, res.verdict.Rule, claimOn(claims, res.verdict.Rule).Key)
+	}
+}
+
+// readClaims appends what the request asks of each rule that applies to it.
+func (res *Result) readClaims(claims []core.Claim) ([]core.Claim, error) {
+	s, r := res.set, res.request
+	if s.needs&request.UserFunc == 0 && !s.changesRequest {
+		return res.appendClaims(claims, r, r)
+	}
+	res.admission = newAdmission(s, r, res.framework)
+	defer res.admission.Close()
+
+	// Routers differ on whether they match the decoded path or the raw one. An exemption must hold for
+	// both, and a rule applies if it does for either.
+	r = &res.admission.Request
+	raw := withRawPath(r)
+	for _, skip := range s.skips {
+		if skip(r) && (raw == r || skip(raw)) {
+			return claims, nil
+		}
+	}
+	return res.appendClaims(claims, r, raw)
+}
+
+// A readError is the error of a rule's key or PolicyFor. It is never a reason for 403 or 503.
+type readError struct{ error }
+
+func (res *Result) appendClaims(claims []core.Claim, r, raw *http.Request) ([]core.Claim, error) {
+	s := res.set
+	for i, rule := range s.rules {
+		if rule.When != nil && !res.admission.Possibly(rule.When, r) && (raw == r || !rule.When(raw)) {
+			continue
+		}
+		claims = append(claims, core.Claim{Rule: i, WantsRefill: s.guard.config.IETF})
+		err := rule.claim(r, res.framework, &claims[len(claims)-1])
+		if err == nil {
+			continue
+		}
+		if claims = claims[:len(claims)-1]; !rule.DryRun {
+			res.verdict.Rule = i
+			return claims, readError{err}
+		}
+		s.logError("a dry run could not read a request", i, err)
+	}
+	return claims, nil
+}
+
+// withRawPath returns r as a router that does not decode paths sees it.
+func withRawPath(r *http.Request) *http.Request {
+	if r.URL == nil || r.URL.RawPath == "" {
+		return r
+	}
+	raw := *r
+	raw.URL = new(*r.URL)
+	raw.URL.Path, raw.Body = r.URL.RawPath, http.NoBody // only one of the two may read the body
+	return &raw
+}
+
+// fail chooses the status for an error.
+func (res *Result) fail(claims []core.Claim, err error) {
+	s, v := res.set, &res.verdict
+	unread, isReadError := errors.AsType[readError](err)
+	if res.err = err; isReadError {
+		res.err = unread.error
+	}
+	switch {
+	case errors.Is(res.err, request.ErrRepeated):
+		res.status = http.StatusBadRequest
+	case errors.Is(err, core.ErrNoAccess):
+		res.status = http.StatusForbidden
+	case errors.Is(err, core.ErrCostTooHigh):
+		res.status = http.StatusTooManyRequests
+		v.Decision, _ = s.group.Peek(res.request.Context(), claimOn(claims, v.Rule)) // only for the headers, which a failure leaves out
+		v.Allowed, v.RetryAfter = false, 0
+	case errors.Is(err, core.ErrUnavailable), errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
+		res.status = http.StatusServiceUnavailable
+	default:
+		res.status = http.StatusInternalServerError
+		s.logError("a request could not be decided", v.Rule, res.err)
+	}
+}
+
+func claimOn(claims []core.Claim, rule int) core.Claim {
+	for i := range claims {
+		if claims[i].Rule == rule {
+			return claims[i]
+		}
+	}
+	return core.Claim{}
+}
+
+// Admitted tells whether the handler may run.
+func (res *Result) Admitted() bool { return res.status == 0 }
+
+// Decisions returns the decision of each rule that counted the request, by name.
+func (res *Result) Decisions() map[string]core.Decision {
+	decisions := make(map[string]core.Decision)
+	res.set.addDecisions(decisions, &res.verdict)
+	return decisions
+}
+
+func (s *RuleSet) addDecisions(decisions map[string]core.Decision, v *core.Verdict) {
+	for d := range v.Rules() {
+		if earlier, ok := decisions[s.name(d.Rule)]; !ok || d.Remaining < earlier.Remaining {
+			decisions[s.name(d.Rule)] = d.Decision
+		}
+	}
+}

@@ -1,0 +1,76 @@
+package guard
+
+import (
+	"net/http"
+	"sync"
+	"time"
+)
+
+// UnknownStatus is adapter.UnknownStatus.
+const UnknownStatus = 0
+
+// NeedsServe tells whether the handler of an admitted request must run through Serve.
+func (res *Result) NeedsServe() bool { return res.verdict.Ticket != nil || res.set.changesRequest }
+
+// NeedsStatus tells whether a rule counts the request by its status.
+func (res *Result) NeedsStatus() bool {
+	for d := range res.verdict.Rules() {
+		if res.set.rules[d.Rule].Counts != nil {
+			return true
+		}
+	}
+	return false
+}
+
+// Serve runs the handler, and then frees permits and settles costs, also if it panics.
+func (res *Result) Serve(handle func(*http.Request) (status int)) {
+	r, status := res.request, UnknownStatus
+	if res.set.changesRequest {
+		r = &res.admission.Request
+	}
+	defer func() {
+		if res.set.changesRequest {
+			res.admission.CopyBack()
+		}
+		if !res.postponed {
+			res.finish(status)
+		}
+	}()
+	status = handle(r)
+}
+
+// Postpone leaves the end of the request to the returned function, or to a timer if that is not called.
+func (res *Result) Postpone() (finish func(status int)) {
+	if !res.NeedsStatus() {
+		return func(int) {}
+	}
+	res.postponed = true
+	later := *res // a copy, so that other requests keep their Result on the stack
+	var once sync.Once
+	finishOnce := func(status int) { once.Do(func() { later.finish(status) }) }
+	timer := time.AfterFunc(time.Second, func() { finishOnce(UnknownStatus) })
+	return func(status int) {
+		timer.Stop()
+		finishOnce(status)
+	}
+}
+
+func (res *Result) finish(status int) {
+	ticket := res.verdict.Ticket
+	if ticket == nil {
+		return
+	}
+	defer func() { // deferred, since Counts is the user's function and may panic
+		if err := ticket.Close(res.request.Context()); err != nil {
+			res.set.logError("a request could not be settled", -1, err)
+		}
+	}()
+	if status == UnknownStatus {
+		return
+	}
+	for d := range res.verdict.Rules() {
+		if counts := res.set.rules[d.Rule].Counts; counts != nil && !counts(status) {
+			_ = ticket.SetCost(d.Rule, 0) // the ticket is open and the cost is valid
+		}
+	}
+}
