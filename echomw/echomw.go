@@ -13,9 +13,10 @@ import (
 	"github.com/ratelimit/ratelimit/echomw/internal/echoes"
 	"github.com/ratelimit/ratelimit/keyfuncs"
 	"github.com/ratelimit/ratelimit/nethttp"
+	"github.com/ratelimit/ratelimit/nethttp/adapter"
 )
 
-// Limit returns middleware that limits each key by the policy. It panics on a mistake in its arguments.
+// Limit returns middleware that limits each key by the policy. It panics if an argument is wrong.
 func Limit(policy core.Policy, key keyfuncs.Key, options ...nethttp.Option) echo.MiddlewareFunc {
 	return From(nethttp.Single(policy, key, options...))
 }
@@ -30,16 +31,16 @@ func From(guard *nethttp.Guard) echo.MiddlewareFunc {
 
 // OnRefused is nethttp.OnRefused in echo's terms. An error that respond returns goes to echo's error handler.
 func OnRefused(respond func(echo.Context, nethttp.Refusal) error) nethttp.Option {
-	return nethttp.OnRefused(version().Responder(respond))
+	return adapter.OnRefused(echoes.Responder(respond))
 }
 
 // OnError is nethttp.OnError in echo's terms.
 func OnError(respond func(echo.Context, nethttp.Refusal) error) nethttp.Option {
-	return nethttp.OnError(version().Responder(respond))
+	return adapter.OnError(echoes.Responder(respond))
 }
 
-// Request returns c's request with c's values and route in reach, for [nethttp.Guard.QuotaOf]. Like c,
-// it is good until the handler returns.
+// Request returns c's request for [nethttp.Guard.QuotaOf], which can then reach the values and the route of c. Like c,
+// it is valid until the handler returns.
 func Request(c echo.Context) *http.Request { return version().Request(c) }
 
 func version() *echoes.Version[echo.Context] {

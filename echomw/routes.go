@@ -14,7 +14,7 @@ type routes struct {
 
 type route struct{ method, path string }
 
-func (rs *routes) find(c echo.Context) string {
+func (rs *routes) find(c echo.Context) (method, pattern string) {
 	e, r := c.Echo(), c.Request()
 	router, ok := e.Routers()[r.Host]
 	if !ok {
@@ -27,9 +27,9 @@ func (rs *routes) find(c echo.Context) string {
 	known := rs.of(router)
 	notFound := known[route{echo.RouteNotFound, c.Path()}] && !known[route{r.Method, c.Path()}]
 	if notFound || c.Get(echo.ContextKeyHeaderAllow) != nil {
-		return ""
+		return "", ""
 	}
-	return c.Path()
+	return r.Method, c.Path()
 }
 
 func (rs *routes) of(router *echo.Router) map[route]bool {

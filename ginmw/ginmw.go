@@ -11,12 +11,12 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/ratelimit/ratelimit/core"
-	"github.com/ratelimit/ratelimit/internal/request"
 	"github.com/ratelimit/ratelimit/keyfuncs"
 	"github.com/ratelimit/ratelimit/nethttp"
+	"github.com/ratelimit/ratelimit/nethttp/adapter"
 )
 
-// Limit returns middleware that limits each key by the policy. It panics on a mistake in its arguments.
+// Limit returns middleware that limits each key by the policy. It panics if an argument is wrong.
 func Limit(policy core.Policy, key keyfuncs.Key, options ...nethttp.Option) gin.HandlerFunc {
 	return From(nethttp.Single(policy, key, options...))
 }
@@ -24,54 +24,56 @@ func Limit(policy core.Policy, key keyfuncs.Key, options ...nethttp.Option) gin.
 // From returns middleware that applies a guard's rules.
 func From(guard *nethttp.Guard) gin.HandlerFunc {
 	return func(c *gin.Context) {
-		visit, ok := guard.Admit(c.Writer, c.Request, framework{c})
-		if !ok {
+		result := adapter.Decide(guard, c.Request, framework{c})
+		if !result.Admitted() {
 			c.Abort()
-		} else if visit != nil {
-			visit.Serve(func(r *http.Request) int {
-				c.Request = r
-				c.Next()
-				if len(c.Errors) > 0 && !c.Writer.Written() && c.Writer.Status() == http.StatusOK {
-					return nethttp.UnknownStatus // an error is left for earlier middleware to answer
-				}
-				return c.Writer.Status()
-			})
+			_ = result.Respond(c.Writer) // a response in gin's terms has no error
+			return
 		}
+		if result.SetHeaders(c.Writer.Header()); !result.NeedsServe() {
+			return
+		}
+		result.Serve(func(r *http.Request) int {
+			c.Request = r
+			c.Next()
+			if len(c.Errors) > 0 && !c.Writer.Written() && c.Writer.Status() == http.StatusOK {
+				return adapter.UnknownStatus // an error is left for earlier middleware to answer
+			}
+			return c.Writer.Status()
+		})
 	}
 }
 
 // OnRefused is nethttp.OnRefused in gin's terms. The context is already aborted.
 func OnRefused(respond func(*gin.Context, nethttp.Refusal)) nethttp.Option {
-	return nethttp.OnRefused(inGin(respond))
+	return adapter.OnRefused(inGin(respond))
 }
 
 // OnError is nethttp.OnError in gin's terms. The context is already aborted.
 func OnError(respond func(*gin.Context, nethttp.Refusal)) nethttp.Option {
-	return nethttp.OnError(inGin(respond))
+	return adapter.OnError(inGin(respond))
 }
 
-// Request returns c's request with c's values and route in reach, for [nethttp.Guard.QuotaOf]. Like c,
-// it is good until the handler returns.
-func Request(c *gin.Context) *http.Request { return &request.Lend(c.Request, framework{c}).Request }
+// Request returns c's request for [nethttp.Guard.QuotaOf], which can then reach the values and the route of c. Like c,
+// it is valid until the handler returns.
+func Request(c *gin.Context) *http.Request { return adapter.Request(c.Request, framework{c}) }
 
-func inGin(respond func(*gin.Context, nethttp.Refusal)) func(http.ResponseWriter, *http.Request, nethttp.Refusal) {
+func inGin(respond func(*gin.Context, nethttp.Refusal)) func(framework, nethttp.Refusal) error {
 	if respond == nil {
 		return nil
 	}
-	return func(_ http.ResponseWriter, r *http.Request, refusal nethttp.Refusal) {
-		if f, ok := request.FrameworkOf(r).(framework); ok {
-			f.c.Abort()
-			f.c.Status(refusal.Status)
-			respond(f.c, refusal)
-		}
+	return func(f framework, refusal nethttp.Refusal) error {
+		f.c.Status(refusal.Status)
+		respond(f.c, refusal)
+		return nil
 	}
 }
 
 type framework struct{ c *gin.Context }
 
-func (f framework) Route(*http.Request) (string, error) { return f.c.FullPath(), nil }
-
-func (f framework) Responded() bool { return f.c.IsAborted() }
+func (f framework) Route(r *http.Request) (method, pattern string, err error) {
+	return r.Method, f.c.FullPath(), nil
+}
 
 func (f framework) Value(key any) any { return valueOf(f.c.Get, key) }
 

@@ -1,5 +1,5 @@
-// Package nethttp is rate-limiting middleware for net/http, and holds the HTTP logic that the adapters
-// for chi, gin and echo share. They all take its options.
+// Package nethttp is rate-limiting middleware for net/http. Its rules and options also serve the
+// adapters for other frameworks.
 //
 //	handler := nethttp.Limit(core.SlidingWindow(100, time.Minute), keyfuncs.IP())(mux)
 //
@@ -9,33 +9,26 @@
 package nethttp
 
 import (
-	"errors"
-	"fmt"
 	"net/http"
-	"slices"
 
 	"github.com/ratelimit/ratelimit/core"
-	"github.com/ratelimit/ratelimit/internal/request"
 	"github.com/ratelimit/ratelimit/keyfuncs"
+	"github.com/ratelimit/ratelimit/nethttp/internal/guard"
 )
 
 // A Guard decides requests by its rules, all together: a request is charged to every rule that applies
 // to it, or to none. It is safe for concurrent use.
-type Guard struct {
-	config
-	rules []*rule
-	group *core.Group
-	needs request.Needs
-	costs bool // some rule has a Cost function, so handlers may call SetCost
-}
+type Guard guard.Guard
 
-// Limit returns middleware that limits each key by the policy. It panics on a mistake in its arguments.
+func (g *Guard) inner() *guard.Guard { return (*guard.Guard)(g) }
+
+// Limit returns middleware that limits each key by the policy. It panics if an argument is wrong.
 func Limit(policy core.Policy, key keyfuncs.Key, options ...Option) func(http.Handler) http.Handler {
 	return Single(policy, key, options...).Handler
 }
 
 // Single returns the Guard behind every adapter's Limit: one rule, named [core.DefaultRule]. It panics
-// on a mistake in its arguments.
+// if an argument is wrong.
 func Single(policy core.Policy, key keyfuncs.Key, options ...Option) *Guard {
 	g, err := New([]Rule{{Name: core.DefaultRule, Policy: policy, Key: key}}, options...)
 	if err != nil {
@@ -44,67 +37,21 @@ func Single(policy core.Policy, key keyfuncs.Key, options ...Option) *Guard {
 	return g
 }
 
-// New returns a Guard, or an error that names every mistake in the rules and the options.
+// New returns a Guard, or an error that names everything that is wrong in the rules and the options.
+// The rules can have [core.MaxPolicies] policies in all.
 func New(rules []Rule, options ...Option) (*Guard, error) {
-	g := &Guard{config: config{headers: XRateLimit}}
-	for _, option := range options {
-		if option == nil {
-			g.reject("an option is nil; leave it out")
-			continue
-		}
-		option(&g.config)
+	g, err := guard.New(innerRules(rules), guard.Settings{}, options...)
+	if err != nil {
+		return nil, err
 	}
-	if len(rules) == 0 {
-		g.reject("there are no rules; give at least one")
-	}
-	if len(g.skips) > 0 || g.onRefused != nil || g.onError != nil {
-		g.needs = request.UserFunc
-	}
-	if g.address == nil {
-		g.address = request.SourceOf(keyfuncs.IP())
-	}
-
-	names := make([]string, len(rules))
-	for i := range rules {
-		r := g.compile(rules[i])
-		g.rules, names[i] = append(g.rules, r), r.Name
-	}
-	g.checkQueues()
-	g.logDryRuns()
-	var err error
-	g.group, err = core.NewGroup(names, g.core...)
-	if err := errors.Join(append(g.mistakes, err)...); err != nil {
-		return nil, fmt.Errorf("ratelimit: %w", err)
-	}
-	return g, nil
+	return (*Guard)(g), nil
 }
 
-// checkQueues finds two queues that are sure to meet. Two rules with a When may never apply together.
-func (g *Guard) checkQueues() {
-	var queued []string
-	always := false
-	for _, r := range g.rules {
-		if r.Policy.Queues() && !r.DryRun {
-			queued, always = append(queued, r.Name), always || r.When == nil
-		}
-	}
-	if len(queued) > 1 && always {
-		g.reject("rules %q each have a queue, and would break each other's pace; keep one leaky bucket or Queue", queued)
-	}
-}
-
-func (g *Guard) ruleIndex(name string) int {
-	return slices.IndexFunc(g.rules, func(r *rule) bool { return r.Name == name })
+// SetRules replaces all the rules at once, while the guard runs. A rule that keeps its name keeps its
+// counts, and a request in flight ends under the rules that admitted it. After an error nothing has changed.
+func (g *Guard) SetRules(rules []Rule) error {
+	return g.inner().Replace(innerRules(rules), g.inner().Rules().Settings())
 }
 
 // Handler returns next behind the guard.
-func (g *Guard) Handler(next http.Handler) http.Handler {
-	mux, _ := next.(*http.ServeMux)
-	if g.mux != nil {
-		mux = g.mux
-	}
-	if mux == nil {
-		return g.HandlerOn(nil, next)
-	}
-	return g.HandlerOn(muxRouter{mux}, next)
-}
+func (g *Guard) Handler(next http.Handler) http.Handler { return g.inner().Handler(nil, next) }

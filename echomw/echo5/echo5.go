@@ -12,9 +12,10 @@ import (
 	"github.com/ratelimit/ratelimit/echomw/internal/echoes"
 	"github.com/ratelimit/ratelimit/keyfuncs"
 	"github.com/ratelimit/ratelimit/nethttp"
+	"github.com/ratelimit/ratelimit/nethttp/adapter"
 )
 
-// Limit returns middleware that limits each key by the policy. It panics on a mistake in its arguments.
+// Limit returns middleware that limits each key by the policy. It panics if an argument is wrong.
 func Limit(policy core.Policy, key keyfuncs.Key, options ...nethttp.Option) echo.MiddlewareFunc {
 	return From(nethttp.Single(policy, key, options...))
 }
@@ -28,16 +29,16 @@ func From(guard *nethttp.Guard) echo.MiddlewareFunc {
 
 // OnRefused is nethttp.OnRefused in echo's terms. An error that respond returns goes to echo's error handler.
 func OnRefused(respond func(*echo.Context, nethttp.Refusal) error) nethttp.Option {
-	return nethttp.OnRefused(v5.Responder(respond))
+	return adapter.OnRefused(echoes.Responder(respond))
 }
 
 // OnError is nethttp.OnError in echo's terms.
 func OnError(respond func(*echo.Context, nethttp.Refusal) error) nethttp.Option {
-	return nethttp.OnError(v5.Responder(respond))
+	return adapter.OnError(echoes.Responder(respond))
 }
 
-// Request returns c's request with c's values and route in reach, for [nethttp.Guard.QuotaOf]. Like c,
-// it is good until the handler returns.
+// Request returns c's request for [nethttp.Guard.QuotaOf], which can then reach the values and the route of c. Like c,
+// it is valid until the handler returns.
 func Request(c *echo.Context) *http.Request { return v5.Request(c) }
 
 var v5 = &echoes.Version[*echo.Context]{
@@ -51,7 +52,7 @@ var v5 = &echoes.Version[*echo.Context]{
 	},
 }
 
-func route(c *echo.Context) string {
+func route(c *echo.Context) (method, pattern string) {
 	info := c.RouteInfo()
 	if info.Path == "" && info.Name == "" { // under Pre the router has not run yet
 		c = c.Echo().NewContext(c.Request().WithContext(c.Request().Context()), nil)
@@ -59,7 +60,10 @@ func route(c *echo.Context) string {
 		info = c.RouteInfo()
 	}
 	if info.Method == echo.RouteNotFound || info.Name == echo.NotFoundRouteName || info.Name == echo.MethodNotAllowedRouteName {
-		return ""
+		return "", ""
 	}
-	return info.Path
+	if method = c.Request().Method; method == http.MethodHead && info.Method == http.MethodGet {
+		method = http.MethodGet
+	}
+	return method, info.Path
 }

@@ -58,7 +58,7 @@ func (s *Source) Key(r *http.Request) (string, error) {
 	if view != nil && s.HasNormalForm {
 		defer view.ctx.lastKey.Store(s)
 	}
-	return s.Read(r, FrameworkOf(r))
+	return s.Read(r, view.Framework())
 }
 
 // Part returns a Source of one value, whose key is that value as it is.

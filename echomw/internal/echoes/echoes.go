@@ -5,8 +5,8 @@ import (
 	"cmp"
 	"net/http"
 
-	"github.com/ratelimit/ratelimit/internal/request"
 	"github.com/ratelimit/ratelimit/nethttp"
+	"github.com/ratelimit/ratelimit/nethttp/adapter"
 )
 
 // Context is what the two versions' contexts have in common.
@@ -14,6 +14,7 @@ type Context interface {
 	Request() *http.Request
 	SetRequest(*http.Request)
 	Get(key string) any
+	NoContent(status int) error
 }
 
 // A Response is a view of echo's own.
@@ -26,73 +27,73 @@ type Response struct {
 
 // A Version is where the two differ.
 type Version[C Context] struct {
-	Route    func(C) string
+	Route    func(C) (method, pattern string)
 	Response func(C) Response
 }
 
 // Serve runs next behind the guard.
 func (v *Version[C]) Serve(guard *nethttp.Guard, c C, w http.ResponseWriter, r *http.Request, next func(C) error) (err error) {
-	var f nethttp.Framework
-	if guard.NeedsFramework() {
-		f = &framework[C]{version: v, c: c}
+	result := adapter.Decide(guard, r, Framework[C]{v, c})
+	if !result.Admitted() {
+		return result.Respond(w)
 	}
-	visit, ok := guard.Admit(w, r, f)
-	switch {
-	case !ok && f != nil:
-		return f.(*framework[C]).err
-	case !ok:
-		return nil
-	case visit == nil:
+	if result.SetHeaders(w.Header()); !result.NeedsServe() {
 		return next(c)
 	}
-	visit.Serve(func(r *http.Request) int {
+	result.Serve(func(r *http.Request) int {
 		c.SetRequest(r)
-		err = next(c)
+		if err = next(c); !result.NeedsStatus() {
+			return adapter.UnknownStatus
+		}
 		response := v.Response(c)
 		if response.Hooks == nil {
-			return nethttp.UnknownStatus
+			return adapter.UnknownStatus
 		}
 		if err != nil && !response.Committed {
 			// The app's error handler picks the status, after all middleware has returned.
-			finish := visit.Postpone()
-			response.Hooks.Before(func() { finish(*response.Status) })
+			finish, status := result.Postpone(), response.Status
+			response.Hooks.Before(func() { finish(*status) })
 		}
 		return cmp.Or(*response.Status, http.StatusOK)
 	})
 	return err
 }
 
-// Responder turns a response in echo's terms into one in net/http's.
-func (v *Version[C]) Responder(respond func(C, nethttp.Refusal) error) func(http.ResponseWriter, *http.Request, nethttp.Refusal) {
+// Responder returns a response in echo's terms that has the refusal's status unless it sets its own.
+func Responder[C Context](respond func(C, nethttp.Refusal) error) func(Framework[C], nethttp.Refusal) error {
 	if respond == nil {
 		return nil
 	}
-	return func(_ http.ResponseWriter, r *http.Request, refusal nethttp.Refusal) {
-		if f, ok := request.FrameworkOf(r).(*framework[C]); ok {
-			if response := v.Response(f.c); response.Hooks != nil {
-				*response.Status = refusal.Status
-			}
-			f.err = respond(f.c, refusal)
+	return func(f Framework[C], refusal nethttp.Refusal) error {
+		if response := f.version.Response(f.c); response.Hooks != nil {
+			*response.Status = refusal.Status
 		}
+		if err := respond(f.c, refusal); err != nil || f.version.Response(f.c).Committed {
+			return err
+		}
+		return f.c.NoContent(refusal.Status)
 	}
 }
 
-// Request returns c's request with c in reach.
+// Request returns c's request, through which Guard.QuotaOf can reach c.
 func (v *Version[C]) Request(c C) *http.Request {
-	return &request.Lend(c.Request(), &framework[C]{version: v, c: c}).Request
+	return adapter.Request(c.Request(), Framework[C]{v, c})
 }
 
-type framework[C Context] struct {
+// A Framework is the adapter.Framework of one request.
+type Framework[C Context] struct {
 	version *Version[C]
 	c       C
-	err     error // what the user's response returned
 }
 
-func (f *framework[C]) Route(*http.Request) (string, error) { return f.version.Route(f.c), nil }
+// Route implements adapter.Framework.
+func (f Framework[C]) Route(*http.Request) (method, pattern string, err error) {
+	method, pattern = f.version.Route(f.c)
+	return method, pattern, nil
+}
 
-func (f *framework[C]) Responded() bool { return f.err != nil || f.version.Response(f.c).Committed }
-
-func (f *framework[C]) Value(key any) any {
+// Value implements adapter.Framework.
+func (f Framework[C]) Value(key any) any {
 	if name, ok := key.(string); ok {
 		return f.c.Get(name)
 	}
