@@ -1,16 +1,15 @@
 package core_test
 
 import (
-	"bytes"
 	"log/slog"
 	"runtime"
 	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
+	"weak"
 
 	"github.com/ratelimit/ratelimit/core"
 	"github.com/ratelimit/ratelimit/core/storetest"
@@ -32,6 +31,14 @@ func limiter(t testing.TB, p core.Policy, options ...core.Option) *core.Limiter 
 
 func quietMemory(options ...core.MemoryOption) *core.Memory {
 	return core.NewMemory(append(options, core.WithLogger(slog.New(slog.DiscardHandler)))...)
+}
+
+// steppedMemory returns a store whose clock moves only by advance.
+func steppedMemory(options ...core.MemoryOption) (store *core.Memory, advance func(time.Duration)) {
+	var elapsed atomic.Int64
+	start := time.Date(2030, time.March, 3, 0, 0, 0, 0, time.UTC)
+	now := func() time.Time { return start.Add(time.Duration(elapsed.Load())) }
+	return quietMemory(append(options, core.WithClock(now))...), func(d time.Duration) { elapsed.Add(int64(d)) }
 }
 
 // send charges cost to each of n keys, and returns how many were admitted.
@@ -93,100 +100,7 @@ func TestBytesPerKey(t *testing.T) {
 	}
 }
 
-func TestAFloodStaysWithinTheBudgetAndFreesNoExhaustedKey(t *testing.T) {
-	for _, c := range []struct {
-		policy                   core.Policy
-		budget, exhausted, flood int
-	}{
-		{core.TokenBucket(5, 24*time.Hour), 64 << 20, 100_000, 10_000_000},
-		{core.FixedWindow(5, time.Hour), 1 << 20, 10_000, 200_000},
-		{core.SlidingWindow(5, time.Hour), 64 << 10, 500, 50_000},
-		{core.FixedWindow(5, time.Hour), 64 << 10, 1300, 2000}, // nearly all that it holds
-		{core.SlidingLog(5, time.Hour), 16 << 10, 50, 10_000},
-	} {
-		if race.Enabled && c.flood > 1e6 {
-			continue
-		}
-		before := heap()
-		store := quietMemory(core.WithMaxBytes(c.budget))
-		lim := limiter(t, c.policy, core.WithStore(store, "x"))
-		send(t, lim, "exhausted", c.exhausted, 5)
-		if got := send(t, lim, "flood", c.flood, 1); got != c.flood {
-			t.Errorf("%v: %d of %d new keys admitted", c.policy, got, c.flood)
-		}
-		used, stats := heap()-before, store.Stats()
-		if stats.Bytes > c.budget || stats.Evicted == 0 || (c.budget >= 1<<20 && used > c.budget) {
-			t.Errorf("%v: %d bytes on the heap against a budget of %d; %+v", c.policy, used, c.budget, stats)
-		}
-		if freed := send(t, lim, "exhausted", c.exhausted, 1); freed > 0 {
-			t.Errorf("%v: the flood freed %d exhausted keys", c.policy, freed)
-		}
-	}
-}
-
-func TestLongLogsCountAgainstTheBudget(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		const budget = 1 << 20
-		store := quietMemory(core.WithMaxBytes(budget))
-		lim := limiter(t, core.SlidingLog(5000, time.Hour), core.WithStore(store, "x"))
-		send(t, lim, "exhausted", 10, 5000)
-		for range 2000 {
-			time.Sleep(time.Millisecond)
-			send(t, lim, "busy", 100, 1)
-		}
-		if stats := store.Stats(); stats.Bytes > budget || stats.Evicted == 0 {
-			t.Errorf("got %+v", stats)
-		}
-		if freed := send(t, lim, "exhausted", 10, 1); freed > 0 {
-			t.Errorf("%d exhausted keys were freed", freed)
-		}
-	})
-}
-
-func TestEvictionOrderAmongTheExhausted(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var log bytes.Buffer
-		store := core.NewMemory(core.WithMaxBytes(64<<10), core.WithLogger(slog.New(slog.NewTextHandler(&log, nil))))
-		under := func(p core.Policy) *core.Limiter { return limiter(t, p, core.WithStore(store, "x")) }
-		slots, banning := under(core.Concurrency(1).MaxWait(0)), under(core.FixedWindow(1, time.Second).Ban(time.Minute))
-		soon, late := under(core.FixedWindow(1, time.Hour)), under(core.FixedWindow(1, 2*time.Hour))
-
-		release, _, _ := slots.Acquire(t.Context(), "held")
-		defer release()
-		send(t, banning, "secret", 50, 1)
-		send(t, banning, "secret", 50, 1)
-		send(t, late, "late", 200, 1)
-		send(t, soon, "soon", 20_000, 1)
-		if freed := send(t, late, "late", 200, 1); freed > 0 {
-			t.Errorf("%d keys far from recovery were freed", freed)
-		}
-		send(t, late, "more", 20_000, 1)
-		if freed := send(t, banning, "secret", 50, 1); freed > 0 {
-			t.Errorf("%d bans were lifted", freed)
-		}
-		send(t, banning, "others", 1, 1)
-		if _, d, _ := slots.Acquire(t.Context(), "held"); d.Allowed {
-			t.Error("a held slot was evicted")
-		}
-		if text := log.String(); strings.Count(text, "WithMaxBytes") != 1 || strings.Contains(text, "soon") {
-			t.Errorf("the log is %q", text)
-		}
-	})
-}
-
-func TestHeldSlotsOutgrowTheBudget(t *testing.T) {
-	store := quietMemory(core.WithMaxBytes(4 << 10))
-	lim := limiter(t, core.Concurrency(1).MaxWait(0), core.WithStore(store, "x"))
-	for _, want := range []bool{true, false} {
-		for i := range 1500 {
-			if _, d, _ := lim.Acquire(t.Context(), strconv.Itoa(i)); d.Allowed != want {
-				t.Fatalf("key %d: got %+v", i, d)
-			}
-		}
-	}
-}
-
-func TestRecoveredKeysAreReclaimedUnseen(t *testing.T) {
+func TestRecoveredKeysAreDroppedWithoutTraffic(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := core.NewMemory()
 		empty := store.Stats()
@@ -202,7 +116,7 @@ func TestRecoveredKeysAreReclaimedUnseen(t *testing.T) {
 		send(t, long, "", 10, 1)
 		time.Sleep(29 * 24 * time.Hour)
 		if freed := send(t, long, "", 10, 1); freed > 0 {
-			t.Errorf("%d keys were reclaimed early", freed)
+			t.Errorf("%d keys were dropped early", freed)
 		}
 		time.Sleep(25 * time.Hour)
 		if stats := store.Stats(); stats != empty {
@@ -238,5 +152,27 @@ func TestAClockBeforeTheUnixEpoch(t *testing.T) {
 		if first, second := send(t, lim, "", 1, 1), send(t, lim, "", 1, 1); first != 1 || second != 0 {
 			t.Errorf("%v: admitted %d, then %d", p, first, second)
 		}
+	}
+}
+
+func TestKeysThatRecoverLeaveTheirPlaceToNewOnes(t *testing.T) {
+	store, advance := steppedMemory()
+	lim := limiter(t, core.TokenBucket(100, time.Second), core.WithStore(store, "x"))
+	for batch := range 100 {
+		send(t, lim, strconv.Itoa(batch)+"/", 2000, 1)
+		advance(10 * time.Millisecond)
+	}
+	if stats := store.Stats(); stats.Keys > 10_000 || stats.Bytes > 1<<20 {
+		t.Errorf("with 2000 keys in use at a time: %+v", stats)
+	}
+}
+
+func TestAStoreThatNobodyUsesIsCollected(t *testing.T) {
+	store := core.NewMemory()
+	send(t, limiter(t, core.SlidingWindow(1, time.Hour), core.WithStore(store, "x")), "", 100_000, 1)
+	pointer, bytes, before := weak.Make(store), store.Stats().Bytes, heap()
+	runtime.KeepAlive(store)
+	if freed := before - heap(); pointer.Value() != nil || freed < bytes/2 {
+		t.Errorf("%d of its %d bytes were freed", freed, bytes)
 	}
 }

@@ -11,7 +11,7 @@ func (g *Group) takeSingle(rule int, p *definition, key string, cost int, d *Dec
 	}
 	var c backend.Check
 	c.Scope, c.Limit, c.Key, c.Cost = g.scopes[rule], p.single, key, int64(cost)
-	g.memory.TakeOne(&c)
+	g.memory.ApplyOne(backend.Take, &c)
 	d.describe(&c)
 	return true
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/ratelimit/ratelimit/core/internal/memory"
 )
 
-// A Store keeps counts: a [Memory], one from core/redisstore, or your own, for which core/backend
-// gives the contract.
+// A Store keeps counts. It is a [Memory], a store from core/redisstore, or your own. core/backend
+// has the contract.
 type Store = backend.Store
 
 const (
@@ -19,14 +19,16 @@ const (
 	minMaxBytes     = 4 << 10
 )
 
-// Memory is the Store that keeps counts in this process. It grows on demand up to a budget and
+// Memory is the Store that keeps counts in this process. It grows on demand up to a budget, and
 // shrinks again as keys recover.
 //
-// At the budget it drops recovered keys, then those that have used least of their quota, then the
-// exhausted ones nearest recovery, then bans, and never a held slot.
+// At the budget it first drops recovered keys, and then merges the older slices of sliding windows and
+// logs, which never admits more. Only then does it evict keys, from the rule that is filling the store:
+// first those that have used least of their quota, then exhausted ones, then bans. It never evicts a
+// held permit.
 //
-// Keys are held as seeded 63-bit hashes. With a million keys held, the odds that a new one shares
-// another's count are 1 in 9 trillion, and no client can steer them.
+// Keys are held as seeded 64-bit hashes. With a million keys held, the odds that a new one shares
+// another's count are 1 in 18 trillion, and a client cannot choose keys that raise them.
 type Memory struct{ store *memory.Store }
 
 // A MemoryOption configures [NewMemory].
@@ -53,7 +55,7 @@ func WithClock(now func() time.Time) MemoryOption { return func(c *memoryConfig)
 // WithLogger sets where evictions are reported, in place of slog's default.
 func WithLogger(logger *slog.Logger) MemoryOption { return func(c *memoryConfig) { c.logger = logger } }
 
-// NewMemory returns an empty store, to share or to size through [WithStore].
+// NewMemory returns an empty store. Pass it to [WithStore] to share it, or to choose its size.
 func NewMemory(options ...MemoryOption) *Memory {
 	config := memoryConfig{maxBytes: defaultMaxBytes}
 	for _, option := range options {

@@ -1,5 +1,5 @@
 // Package algo is the arithmetic of each algorithm. It has no locks and reads no clock: a store
-// supplies both. The Lua in core/redisstore mirrors it, and a test holds the two together.
+// supplies both. The Lua in core/redisstore does the same arithmetic, and a test compares the two.
 package algo
 
 import "github.com/ratelimit/ratelimit/core/backend"
@@ -10,25 +10,38 @@ const (
 	Horizon = 100 * 365 * 24 * 60 * 60 * 1e6
 	// MaxUsed is where a debt stops growing.
 	MaxUsed = 1 << 50
-	// SlotRetry is the advice to a caller refused a slot, since nobody knows when one will be freed.
-	SlotRetry = 1e6
+	// PermitRetry is the wait advised to a caller who is refused a permit. Nobody knows when one will be released.
+	PermitRetry = 1e6
 )
 
-// A Cell points to the state of one key under one limit.
-type Cell struct {
-	*State
-	// History is set for the algorithms that NeedsHistory names. What it points to starts as nil.
-	History **History
+// NeedsBan tells whether Perform needs the state of the key's ban.
+func NeedsBan(op backend.Op, c *backend.Check) bool { return c.Limit.Ban > 0 || op == backend.Reset }
+
+// Perform does op to one check. A Take only decides, unless charge is set: then a check that passes is also
+// charged. ban is nil unless NeedsBan.
+func Perform(op backend.Op, c *backend.Check, cell Cell, ban *State, at Moment, charge bool) {
+	switch op {
+	case backend.Take, backend.Peek:
+		Decide(c, cell, at, charge && (ban == nil || !ban.bans(at.Elapsed)))
+		if ban != nil {
+			applyBan(c, ban, at.Elapsed)
+		}
+	case backend.Settle:
+		settle(c, cell, at.For(c.Limit))
+		if ban != nil && c.MayBan {
+			banIfExhausted(c, cell, ban, at)
+		}
+	case backend.Reset:
+		if ban.reset(); !cell.HoldsPermits() { // the requests that hold them are still running
+			cell.Forget()
+		}
+	}
 }
 
-// NeedsHistory tells whether an algorithm can outgrow a State.
-func NeedsHistory(a backend.Algorithm) bool {
-	return a == backend.SlidingWindow || a == backend.SlidingLog || a == backend.WarmingBucket
-}
-
-// Decide answers the check as of now. If it passes and commit is set, it is also charged.
-func Decide(c *backend.Check, cell Cell, now int64, commit bool) {
-	commit = commit && c.Cost > 0
+// Decide answers the check, whether or not the key is banned. If it passes and commit is set, it is also charged.
+func Decide(c *backend.Check, cell Cell, at Moment, commit bool) {
+	now := at.For(c.Limit)
+	c.At, commit = at.Wall, commit && c.Cost > 0
 	switch c.Limit.Algorithm {
 	case backend.Bucket:
 		decideBucket(c, cell.State, now, commit)
@@ -39,24 +52,24 @@ func Decide(c *backend.Check, cell Cell, now int64, commit bool) {
 	case backend.WarmingBucket:
 		decideWarming(c, cell, now, commit)
 	case backend.Concurrency:
-		decideSlots(c, cell.State, commit)
+		decidePermits(c, cell.State, commit)
 	}
 	if c.WantsRefill {
-		c.RefillAfter = refillAfter(*c, cell, now)
+		c.RefillAfter = refillAfter(c, cell, at)
 	}
 }
 
 // refillAfter returns the time until one more unit than is left would pass.
-func refillAfter(c backend.Check, cell Cell, now int64) int64 {
+func refillAfter(c *backend.Check, cell Cell, at Moment) int64 {
 	if !c.Allowed || c.Remaining >= c.Capacity {
 		return 0
 	}
-	c.Cost, c.WaitBudget, c.WantsRefill = c.Remaining+1, c.Limit.MaxWait, false
-	Decide(&c, cell, now, false)
-	return c.Delay
+	more := backend.Check{Limit: c.Limit, Cost: c.Remaining + 1, WaitBudget: c.Limit.MaxWait, MayQueue: c.MayQueue}
+	Decide(&more, cell, at, false)
+	return more.Delay
 }
 
-// settle charges c.Cost whether or not it fits or, if it is negative, returns it against c.Receipt.
+// settle charges c.Cost even if it does not fit. A negative cost is a refund of the charge that c.Receipt names.
 func settle(c *backend.Check, cell Cell, now int64) {
 	if c.Cost == 0 {
 		return
@@ -71,11 +84,11 @@ func settle(c *backend.Check, cell Cell, now int64) {
 	case backend.WarmingBucket:
 		settleWarming(c, cell, now)
 	case backend.Concurrency:
-		cell.hold(c.Limit, c.Cost)
+		cell.addPermits(c.Cost)
 	}
 }
 
-// Capacity returns what a rested key can take at once, with or without the limit's queue.
+// Capacity returns what an unused key can take at once, with or without the limit's queue.
 func Capacity(l *backend.Limit, mayQueue bool) int64 {
 	switch {
 	case !mayQueue || l.Queue == 0:
@@ -86,28 +99,7 @@ func Capacity(l *backend.Limit, mayQueue bool) int64 {
 	return roomWithin(l, l.MaxWait).floor(l.Unit)
 }
 
-// Perform does op to one check, short of charging a Take: that waits until every check has answered.
-// ban is nil if the limit has none.
-func Perform(op backend.Op, c *backend.Check, cell Cell, ban *State, at Moment) {
-	switch op {
-	case backend.Take, backend.Peek:
-		Decide(c, cell, at.For(c.Limit), false)
-		if c.At = at.Wall; ban != nil {
-			enforce(c, ban, at.Elapsed)
-		}
-	case backend.Settle:
-		settle(c, cell, at.For(c.Limit))
-		if ban != nil && c.MayBan {
-			strike(c, cell, ban, at)
-		}
-	case backend.Reset:
-		if *ban = (State{}); cell.kind() != slotsKind { // the holders of slots are still running
-			cell.forget()
-		}
-	}
-}
-
-// Refund returns the check that settles a charge by giving all of it back, which starts no ban.
+// Refund returns the check that settles a charge by giving all of it back. It starts no ban.
 func Refund(c backend.Check) backend.Check {
 	c.Cost, c.MayBan = -c.Cost, false
 	return c
@@ -116,7 +108,7 @@ func Refund(c backend.Check) backend.Check {
 // Charged tells whether a Take charges c, given the answers to all of its checks.
 func Charged(checks []backend.Check, c *backend.Check) bool {
 	for i := range checks {
-		if other := &checks[i]; !other.Allowed && (other.DryRunGroup == 0 || other.DryRunGroup == c.DryRunGroup) {
+		if other := &checks[i]; !other.Allowed && (other.Enforcing() || other.DryRunGroup == c.DryRunGroup) {
 			return false
 		}
 	}

@@ -2,29 +2,27 @@ package algo
 
 import "github.com/ratelimit/ratelimit/core/backend"
 
-// A bucket's state is the microsecond by which it will have drained (end), the ticks by which it will
-// be early for that (the low bits of used), and the speed that it drains at. Nothing is rounded away,
-// so nothing drifts. The high bits of used are the low bits of the time when it was written.
+// A bucket's state is three numbers. Nothing is rounded away, so the rate does not drift.
+//   - The microsecond by which it will have drained, in end.
+//   - The ticks by which it will be early for that, in the low bits of used.
+//   - The speed at which it drains, in extra and the high bits of used.
 const earlyBits = 40
 
-func stamp(now int64) int64 { return now << earlyBits }
+func (s *State) early() int64 { return s.used & (1<<earlyBits - 1) }
+func (s *State) speed() int64 { return s.used>>earlyBits<<32 | int64(s.extra) }
 
-// ChangedSince tells whether a reading of the clock may be older than the last write to a bucket, and
-// should be taken again. The old one would mint nothing, but could refuse the last unit of a burst.
-// Windows give the right answer either way.
-func (s *State) ChangedSince(now int64) bool {
-	const second = 1 << 20
-	later := uint64(s.used-stamp(now)) >> earlyBits
-	return s.kind() == bucketKind && later-1 < second
+// bucketTag records, as the quota, the drain time above which the bucket has no unit left.
+func bucketTag(k kind, l *backend.Limit) uint16 {
+	return tagOf(k, float32(l.Size-1)*float32(l.Unit)/float32(l.Speed))
 }
 
-// roomWithin returns what a bucket can hold for a caller who waits no longer than patience.
-func roomWithin(l *backend.Limit, patience int64) Ticks {
-	queue := product(l.Queue, l.Unit).atMost(product(min(patience, l.MaxWait), l.Speed))
+// roomWithin returns what a bucket can hold for a caller who waits no longer than waitBudget.
+func roomWithin(l *backend.Limit, waitBudget int64) Ticks {
+	queue := product(l.Queue, l.Unit).atMost(product(min(waitBudget, l.MaxWait), l.Speed))
 	return product(l.Size, l.Unit).plus(queue)
 }
 
-// Room returns what a bucket holds for a check like c, and what it may hold if c is to pass.
+// Room returns what a bucket can hold for a check like c, and the most that it may hold after c if c is to pass.
 func Room(c *backend.Check) (room, reachable Ticks) {
 	l := c.Limit
 	room = product(l.Size, l.Unit)
@@ -38,24 +36,21 @@ func Room(c *backend.Check) (room, reachable Ticks) {
 	return room, reachable
 }
 
-// DrainTime returns the whole microseconds that a bucket takes over that many units.
+// DrainTime returns the time in which a bucket drains that many units, rounded down.
 func DrainTime(l *backend.Limit, units int64) int64 { return product(units, l.Unit).floor(l.Speed) }
 
-// backlog returns what the bucket holds, and the speed of the limit that last admitted.
-func (s *State) backlog(l *backend.Limit, now int64) (Ticks, int64) {
-	if !s.Live(now) {
-		return Ticks{}, l.Speed
-	}
-	speed := s.scale()
-	return product(s.end-now-1, speed).plus(Ticks{lo: uint64(speed - s.used&(1<<earlyBits-1))}), speed
+// backlog returns what a bucket that has not drained holds.
+func (s *State) backlog(speed, now int64) Ticks {
+	return product(s.end-now-1, speed).plus(Ticks{lo: uint64(speed - s.early())})
 }
 
+// fill sets what the bucket holds, and the speed at which that drains.
 func (s *State) fill(backlog Ticks, speed, now int64) {
 	drain, early := backlog.ceil(speed)
 	if drain > Horizon {
 		drain, early = Horizon, 0
 	}
-	s.end, s.used = now+drain, stamp(now)|early
+	s.end, s.used, s.extra = now+drain, speed>>32<<earlyBits|early, uint32(speed)
 }
 
 func decideBucket(c *backend.Check, s *State, now int64, commit bool) {
@@ -68,41 +63,49 @@ func decideBucket(c *backend.Check, s *State, now int64, commit bool) {
 		c.Capacity = room.floor(l.Unit)
 	}
 
-	backlog, speed := s.backlog(l, now)
+	// A bucket drains at the speed of the limit that last admitted.
+	backlog, speed := Ticks{}, l.Speed
+	if s.live(now) {
+		speed = s.speed()
+		backlog, c.ResetAfter = s.backlog(speed, now), s.end-now
+	}
 	after := backlog.plus(product(c.Cost, l.Unit))
 	if c.Allowed = !reachable.less(after); !c.Allowed {
 		c.Delay, _ = after.minus(reachable).ceil(speed)
 	} else if commit {
 		backlog = after
 		s.fill(after, l.Speed, now)
-		s.tag, c.Receipt = bucketTag(l), s.end
+		s.tag, c.Receipt, c.ResetAfter = bucketTag(bucketKind, l), s.end, s.end-now
 		if l.Queue > 0 {
 			c.Delay, _ = after.minus(product(l.Size, l.Unit)).ceil(l.Speed)
 		}
 	}
+	if room.less(backlog) { // the key is in debt
+		c.Remaining, c.Used = 0, c.Capacity+backlog.minus(room).floor(l.Unit)
+		return
+	}
 	c.Remaining = room.minus(backlog).floor(l.Unit)
-	if c.Used = c.Capacity - c.Remaining; c.Remaining == 0 { // it may be in debt
-		c.Used += backlog.minus(room).floor(l.Unit)
-	}
-	if s.Live(now) {
-		c.ResetAfter = s.end - now
-	}
+	c.Used = c.Capacity - c.Remaining
 }
 
 func settleBucket(c *backend.Check, s *State, now int64) {
 	l := c.Limit
-	backlog, speed := s.backlog(l, now)
+	var backlog Ticks
+	speed := s.speed()
+	if s.live(now) {
+		backlog = s.backlog(speed, now)
+	}
 	if c.Cost > 0 {
 		s.fill(backlog.plus(product(c.Cost, l.Unit)).atMost(product(MaxUsed, l.Unit)), l.Speed, now)
-		s.tag = bucketTag(l)
+		s.tag = bucketTag(bucketKind, l)
 		return
 	}
-	// Behind a later waiter, returning a turn would give that waiter's turn to the next caller too.
-	followed := l.Queue > 0 && s.end != c.Receipt && product(l.Size, l.Unit).less(backlog)
-	if followed || c.Receipt <= now || !s.Live(now) {
+	// A turn cannot be returned once a later one is given out: the next caller would get that later turn too.
+	laterTurnGiven := l.Queue > 0 && s.end != c.Receipt && product(l.Size, l.Unit).less(backlog)
+	if laterTurnGiven || c.Receipt <= now || !s.live(now) {
 		return
 	}
-	// What has drained already was given back by time.
+	// The part of the charge that has already drained is not refunded.
 	undrained := product(-c.Cost, l.Unit).atMost(product(c.Receipt-now, speed))
 	s.fill(backlog.minus(undrained), speed, now)
 	c.TurnReturned = l.Queue > 0

@@ -5,7 +5,7 @@ import "github.com/ratelimit/ratelimit/core/backend"
 func decideFixed(c *backend.Check, s *State, now int64, commit bool) {
 	l := c.Limit
 	var used, left int64
-	if s.Live(now) {
+	if s.live(now) {
 		used, left = s.used, s.end-now
 	}
 	c.Allowed, c.Delay = used+c.Cost <= l.Size, 0
@@ -19,15 +19,15 @@ func decideFixed(c *backend.Check, s *State, now int64, commit bool) {
 }
 
 func chargeFixed(l *backend.Limit, s *State, cost, now int64) {
-	if !s.Live(now) {
+	if !s.live(now) {
 		s.end, s.used = now+l.Period, 0
 		if l.Grid != nil {
 			s.end = l.Grid.End(now)
 		}
 	}
-	s.used, s.tag = min(s.used+cost, MaxUsed), tagOf(countKind, l.Size)
+	s.used, s.tag = min(s.used+cost, MaxUsed), tagOf(fixedKind, float32(l.Size))
 	if l.Grid != nil {
-		s.tag = tagOf(wallCountKind, l.Size)
+		s.tag = tagOf(alignedKind, float32(l.Size))
 	}
 }
 
@@ -39,6 +39,6 @@ func settleFixed(c *backend.Check, s *State, now int64) {
 	case s.used+c.Cost > 0:
 		s.used += c.Cost
 	default:
-		*s = State{}
+		s.reset()
 	}
 }

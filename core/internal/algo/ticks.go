@@ -47,6 +47,9 @@ func (t Ticks) Split(d int64) (quotient, remainder int64) {
 }
 
 func (t Ticks) floor(d int64) int64 {
+	if t.hi == 0 && t.lo < uint64(d) { // as in most refusals; this saves a division
+		return 0
+	}
 	q, _ := t.Split(d)
 	return q
 }

@@ -7,166 +7,132 @@ import (
 	"github.com/ratelimit/ratelimit/core/internal/algo"
 )
 
-// A claim is one entry that an operation needs. Until the entry exists, the record stands in for it.
-type claim struct {
-	record
-	table *table // nil unless the entry is found and locked
-	index int
-}
+// usualChecks is how many checks Apply can take without allocating.
+const usualChecks = 4
 
-func (c *claim) cell() algo.Cell {
-	if c.table == nil {
-		return c.record.cell()
-	}
-	return c.table.cell(c.index)
-}
-
-// banSalt tells a ban's entry from its count's.
-const banSalt = 0x9e3779b97f4a7c15
-
-// hasBan tells whether the check has a claim for its ban, after the one for its count.
-func hasBan(op backend.Op, c *backend.Check) bool { return c.Limit.Ban > 0 || op == backend.Reset }
-
-// Apply is backend.Store's method, without the context and the error that memory has no use for.
+// Apply is backend.Store's method, without the context and the error, which this store does not need.
 func (s *Store) Apply(op backend.Op, checks []backend.Check) {
-	if op == backend.Take && len(checks) == 1 && checks[0].Limit.Ban == 0 {
-		s.TakeOne(&checks[0])
-		return
+	if len(checks) == 1 {
+		s.ApplyOne(op, &checks[0])
+	} else {
+		s.applyTogether(op, checks)
 	}
-	claims := make([]claim, 0, 6)
+}
+
+// ApplyOne is Apply for one check.
+func (s *Store) ApplyOne(op backend.Op, c *backend.Check) {
+	id := s.idOf(c)
+	sh := s.shardOf(id)
+	at := s.clock.read(c.Limit.Grid != nil)
+
+	sh.Lock()
+	at = s.clock.catchUp(at, sh.latest)
+	sh.latest = at.Elapsed
+	t := s.tableOf(sh)
+	t.prefetch(id)
+	count := t.find(id)
+	if count != nil && op == backend.Take && c.Limit.Ban == 0 { // the most common case of the code below
+		algo.Decide(c, algo.Cell{State: count, Arena: &t.arena}, at, true)
+	} else {
+		k := key{id: id, table: t, count: count}
+		k.findBan(op, c)
+		algo.Perform(op, c, k.cell(), k.banState(), at, op == backend.Take)
+		k.addNewStates(c, at)
+	}
+	needsRoom := t.needsRoom()
+	sh.Unlock()
+
+	if needsRoom {
+		s.makeRoom(sh, at)
+	}
+}
+
+// applyTogether holds the shards of all the checks at once, so that they are decided in one step.
+func (s *Store) applyTogether(op backend.Op, checks []backend.Check) {
+	keys, shards, wall := make([]key, usualChecks), make([]int, 0, usualChecks), false
+	if len(checks) > usualChecks {
+		keys = make([]key, len(checks))
+	}
+	keys = keys[:len(checks)]
 	for i := range checks {
-		hash := s.hash(&checks[i])
-		claims = append(claims, claim{record: record{id: idOf(hash)}})
-		if hasBan(op, &checks[i]) {
-			claims = append(claims, claim{record: record{id: idOf(hash ^ banSalt)}})
-		}
-	}
-	order := make([]int, 0, 6)
-	for i := range claims {
-		order = append(order, i)
-		for j := i; j > 0 && claims[order[j-1]].id > claims[i].id; j-- {
-			order[j], order[j-1] = order[j-1], i
-		}
-	}
-
-	// A ban's entry is seldom there, and only its shard's lock can tell that it is not.
-	if len(claims) > len(checks) || !s.lockEntries(claims, order) {
-		unlockEntries(claims)
-		s.applyLocked(op, checks, claims, order)
-		return
-	}
-	_, grown := s.run(op, checks, claims)
-	unlockEntries(claims)
-	if grown {
-		s.trim()
-	}
-}
-
-// applyLocked holds the claims' shards throughout, which keeps a missing entry missing until it is added.
-func (s *Store) applyLocked(op backend.Op, checks []backend.Check, claims []claim, order []int) {
-	shards := make([]int, 0, 6)
-	for _, i := range order {
-		shards = append(shards, s.shardOf(claims[i].id))
-	}
-	shards = slices.Compact(shards)
-	for _, i := range shards {
-		s.shards[i].Lock()
-	}
-
-	s.lockEntries(claims, order)
-	at, _ := s.run(op, checks, claims)
-	unlockEntries(claims)
-	next := 0
-	for i := range checks {
-		s.keep(&claims[next], at, at.For(checks[i].Limit), algo.NeedsHistory(checks[i].Limit.Algorithm))
-		if next++; hasBan(op, &checks[i]) {
-			s.keep(&claims[next], at, at.Elapsed, false)
-			next++
-		}
-	}
-
-	for _, i := range shards {
-		s.shards[i].Unlock()
-	}
-	s.trim()
-}
-
-// keep adds a claim's stand-in to the store if something was charged to it.
-func (s *Store) keep(c *claim, at algo.Moment, now int64, needsHistory bool) {
-	if c.state.Live(now) {
-		s.insert(&c.record, at, needsHistory)
-	} else if c.history != nil {
-		s.bytes.Add(-c.history.Bytes())
-	}
-}
-
-// lockEntries locks the entries that it finds, and tells whether that was all of them.
-func (s *Store) lockEntries(claims []claim, order []int) (all bool) {
-	all = true
-	for n, i := range order {
-		c := &claims[i]
-		if n > 0 && claims[order[n-1]].id == c.id { // waiting for it would be waiting for ourselves
-			continue
-		}
-		t := s.tables[s.shardOf(c.id)].Load()
-		if c.index = t.lock(c.id); c.index >= 0 {
-			c.table = t
-		} else {
-			all = false
-		}
-	}
-	return all
-}
-
-func unlockEntries(claims []claim) {
-	for i := range claims {
-		if c := &claims[i]; c.table != nil {
-			c.table.entries[c.index].unlock(c.id)
-			c.table = nil
-		}
-	}
-}
-
-// run performs op on locked claims. It returns the time that it read, and whether their memory grew.
-func (s *Store) run(op backend.Op, checks []backend.Check, claims []claim) (at algo.Moment, grown bool) {
-	wall := false
-	for i := range checks {
+		keys[i].id = s.idOf(&checks[i])
+		shards = insertSorted(shards, s.shardIndex(keys[i].id))
 		wall = wall || checks[i].Limit.Grid != nil
 	}
-	at = s.clock.read(wall)
-	before := claimedBytes(claims)
-
-	next := 0
-	for i := range checks {
-		c, cell := &checks[i], claims[next].cell()
-		var ban *algo.State
-		if next++; hasBan(op, c) {
-			ban = claims[next].cell().State
-			next++
-		}
-		algo.Perform(op, c, cell, ban, at)
+	at := s.lockShards(shards, s.clock.read(wall))
+	for i := range keys {
+		k := &keys[i]
+		k.table = s.tableOf(s.shardOf(k.id))
+		k.table.prefetch(k.id)
+		k.count = k.table.find(k.id)
+		k.findBan(op, &checks[i])
 	}
-	next = 0
+
+	// A Take charges after it has every answer. But if the others pass, the last check is charged as it is decided.
+	allPass, last := op == backend.Take, len(checks)-1
 	for i := range checks {
-		c := &checks[i]
-		if op == backend.Take && algo.Charged(checks, c) {
-			algo.Decide(c, claims[next].cell(), at.For(c.Limit), true)
-		}
-		if next++; hasBan(op, c) {
-			next++
+		algo.Perform(op, &checks[i], keys[i].cell(), keys[i].banState(), at, allPass && i == last)
+		allPass = allPass && checks[i].Allowed
+	}
+	for i := range checks {
+		if c := &checks[i]; (allPass && i < last) || (!allPass && op == backend.Take && algo.Charged(checks, c)) {
+			algo.Decide(c, keys[i].cell(), at, true)
 		}
 	}
 
-	change := claimedBytes(claims) - before
-	if change != 0 {
-		s.bytes.Add(change)
+	for i := range keys {
+		k := &keys[i]
+		k.addNewStates(&checks[i], at)
+		k.needsRoom = k.table.needsRoom()
 	}
-	return at, change > 0
+	s.unlockShards(shards)
+	for i := range keys {
+		if keys[i].needsRoom {
+			s.makeRoom(s.shardOf(keys[i].id), at)
+		}
+	}
 }
 
-func claimedBytes(claims []claim) (bytes int64) {
-	for i := range claims {
-		bytes += claims[i].cell().HistoryBytes()
+// insertSorted adds n to a short sorted set.
+func insertSorted(set []int, n int) []int {
+	if slices.Contains(set, n) {
+		return set
 	}
-	return bytes
+	set = append(set, n)
+	for i := len(set) - 1; i > 0; i-- {
+		set[i-1], set[i] = min(set[i-1], set[i]), max(set[i-1], set[i])
+	}
+	return set
+}
+
+// lockShards locks the shards with these indexes, which are in order. It returns the time to use while they are held.
+func (s *Store) lockShards(indexes []int, at algo.Moment) algo.Moment {
+	for _, i := range indexes {
+		s.shards[i].Lock()
+		at = s.clock.catchUp(at, s.shards[i].latest)
+	}
+	for _, i := range indexes {
+		s.shards[i].latest = at.Elapsed
+	}
+	return at
+}
+
+func (s *Store) unlockShards(indexes []int) {
+	for _, i := range indexes {
+		s.shards[i].Unlock()
+	}
+}
+
+// tableOf returns the table of a locked shard, and makes one if there is none.
+func (s *Store) tableOf(sh *shard) *table {
+	if sh.table == nil {
+		s.addTable(sh)
+	}
+	return sh.table
+}
+
+func (s *Store) addTable(sh *shard) {
+	sh.table = &table{arena: algo.Arena{StoreFull: &s.full}}
+	s.countBytes(sh.table)
+	s.startSweeping()
 }

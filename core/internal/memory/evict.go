@@ -3,61 +3,104 @@ package memory
 import (
 	"cmp"
 	"log/slog"
-	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/ratelimit/ratelimit/core/internal/algo"
 )
 
-// Keys fall into shards at random, so the least worthy of a large shard are a fair sample of the least
-// worthy of the store.
+// Keys fall into shards at random, so a few shards are a fair sample of the store.
 const (
-	// fairSample is the fewest keys that eviction chooses among, unless the store has fewer.
-	fairSample = 1024
-	// evictShare is the share that goes at once, which spreads a rebuild over many new keys.
+	// sampleKeys is the fewest keys that eviction chooses among, unless the store has fewer.
+	sampleKeys = 1024
+	// One key in evictShare goes at once, which spreads the cost of a scan over many new keys.
 	evictShare = 8
-	// trimRounds bounds one request's part in getting back under the budget.
-	trimRounds = 2
+	// Keys of a higher class are kept, unless less than one key in minClassShare is of a lower class.
+	// Without that exception, new keys would be evicted before they could use up their quota.
+	minClassShare = 64
+
+	warnEvery = time.Minute
 )
 
-// condemn marks the least worthy share of b's records as worth nothing, all of them of the lowest rank.
-func (s *Store) condemn(b *scratch) {
-	b.sorted = slices.DeleteFunc(append(b.sorted[:0], b.worth...), func(w uint64) bool { return w == algo.Held })
-	if len(b.sorted) == 0 {
-		return
-	}
-	lowest := algo.Rank(slices.Min(b.sorted))
-	last := (len(b.sorted) - 1) / evictShare
-	b.sorted = slices.DeleteFunc(b.sorted, func(w uint64) bool { return algo.Rank(w) > lowest })
-	last = min(last, len(b.sorted)-1)
-	selectNth(b.sorted, last)
-	cut := b.sorted[last]
-	ties, evicted := count(b.sorted[:last+1], cut), int64(0)
-	for i, w := range b.worth {
-		if w == algo.Recovered || w > cut || (w == cut && ties == 0) {
-			continue
-		}
-		if w == cut {
-			ties--
-		}
-		b.worth[i] = algo.Recovered
-		evicted++
-	}
-	s.evicted.Add(evicted)
+// eviction is what a store knows about its evictions. It is safe for concurrent use.
+type eviction struct {
+	count atomic.Int64
+	// needed tells that the last trim found nothing else to free.
+	needed atomic.Bool
+	rules  ruleChooser
+
+	reportedCount atomic.Int64
+	warnedAt      atomic.Pointer[time.Time]
 }
 
-// selectNth orders xs just enough that nothing before xs[n] is greater, and nothing after it is less.
-func selectNth(xs []uint64, n int) {
-	for lo, hi := 0, len(xs)-1; lo < hi; {
-		pivot, i, j := xs[lo+(hi-lo)/2], lo, hi
+// A candidate is a key that may be evicted.
+type candidate struct {
+	score        algo.Score
+	table, index int32
+}
+
+var candidatePool = sync.Pool{New: func() any { return new([]candidate) }}
+
+// evict drops the lowest-scoring keys of one rule from locked tables. It returns how many it dropped.
+func (e *eviction) evict(tables []*table, at algo.Moment) int {
+	rule := e.rules.choose(tables)
+
+	buffer := candidatePool.Get().(*[]candidate)
+	defer candidatePool.Put(buffer)
+	candidates, keys := (*buffer)[:0], 0
+	for n, t := range tables {
+		keys += t.keys
+		for i, entry := range t.all() {
+			if s := &entry.state; rule.covers(s) && !s.HoldsPermits() && !s.Recovered(at) {
+				candidates = append(candidates, candidate{s.EvictionScore(at), int32(n), int32(i)})
+			}
+		}
+	}
+	*buffer = candidates
+
+	evicted := lowest(candidates, min(keys/evictShare, len(candidates)/2)+1)
+	for _, c := range evicted {
+		tables[c.table].remove(int(c.index))
+	}
+	for _, t := range tables {
+		t.recordRuleSizes()
+	}
+	e.count.Add(int64(len(evicted)))
+	return len(evicted)
+}
+
+// lowest returns up to n candidates with the lowest scores. It returns fewer to spare those of a higher class.
+func lowest(candidates []candidate, n int) []candidate {
+	if len(candidates) == 0 {
+		return nil
+	}
+	var inClass [4]int
+	for _, c := range candidates {
+		inClass[c.score.Class()]++
+	}
+	eligible := 0
+	for class := 0; eligible <= len(candidates)/minClassShare; class++ {
+		eligible += inClass[class]
+	}
+	n = min(n, eligible)
+	selectNth(candidates, n-1)
+	return candidates[:n]
+}
+
+// selectNth reorders candidates so that none before the n-th has a higher score, and none after it a lower one.
+func selectNth(candidates []candidate, n int) {
+	for lo, hi := 0, len(candidates)-1; lo < hi; {
+		pivot, i, j := candidates[lo+(hi-lo)/2].score, lo, hi
 		for i <= j {
-			for xs[i] < pivot {
+			for candidates[i].score < pivot {
 				i++
 			}
-			for xs[j] > pivot {
+			for candidates[j].score > pivot {
 				j--
 			}
 			if i <= j {
-				xs[i], xs[j] = xs[j], xs[i]
+				candidates[i], candidates[j] = candidates[j], candidates[i]
 				i, j = i+1, j-1
 			}
 		}
@@ -72,53 +115,17 @@ func selectNth(xs []uint64, n int) {
 	}
 }
 
-// trim follows anything that may have taken memory, and is called with no lock held. It evicts when
-// histories, or shards too small to evict from fairly, have taken the store over its budget.
-func (s *Store) trim() {
-	if s.bytes.Load() > s.budget && s.trimming.TryLock() {
-		for round := 0; round < trimRounds && s.bytes.Load() > s.budget; round++ {
-			s.evictFrom(s.nextSample())
-		}
-		s.trimming.Unlock()
+// report logs that keys have been evicted, at most once in warnEvery. It is called with no lock held.
+func (e *eviction) report(logger *slog.Logger, bytes int64) {
+	count := e.count.Load()
+	if e.reportedCount.Load() == count {
+		return
 	}
-	if evicted := s.evicted.Load(); evicted != s.reported.Load() {
-		s.reported.Store(evicted)
-		s.warning.Do(func() {
-			cmp.Or(s.logger, slog.Default()).Warn(
-				"ratelimit: the memory store is full and is forgetting the keys that have used least; raise core.WithMaxBytes",
-				"evicted", evicted, "bytes", s.bytes.Load())
-		})
-	}
-}
-
-// nextSample returns, in locking order, the next shards in turn that together make a fair sample.
-func (s *Store) nextSample() (sample []int) {
-	for seen, keys := 0, 0; seen < len(s.shards) && keys < fairSample; seen++ {
-		s.trimFrom = (s.trimFrom + 1) % len(s.shards)
-		shard := &s.shards[s.trimFrom]
-		shard.Lock()
-		if shard.keys > 0 {
-			sample, keys = append(sample, s.trimFrom), keys+shard.keys
-		}
-		shard.Unlock()
-	}
-	slices.Sort(sample)
-	return sample
-}
-
-func (s *Store) evictFrom(sample []int) {
-	b := scratches.Get().(*scratch)
-	defer b.release()
-	at := s.clock.read(true)
-	bounds := make([]int, 1, len(sample)+1)
-	for _, i := range sample {
-		s.shards[i].Lock()
-		b.collect(s.tables[i].Load(), at)
-		bounds = append(bounds, len(b.records))
-	}
-	s.condemn(b)
-	for n, i := range sample {
-		s.shrink(i, b.records[bounds[n]:bounds[n+1]], b.worth[bounds[n]:bounds[n+1]])
-		s.shards[i].Unlock()
+	e.reportedCount.Store(count)
+	now, last := time.Now(), e.warnedAt.Load()
+	if (last == nil || now.Sub(*last) >= warnEvery) && e.warnedAt.CompareAndSwap(last, new(now)) {
+		cmp.Or(logger, slog.Default()).Warn(
+			"ratelimit: the memory store is full and is forgetting the keys that have used least; raise core.WithMaxBytes",
+			"evicted", count, "bytes", bytes)
 	}
 }

@@ -5,52 +5,72 @@ import (
 	"weak"
 )
 
-// Sweeps run from a timer, and only while the store holds keys, so there is no goroutine to stop. They
-// grow rarer while they find nothing.
+// Sweeps run from a timer, and only while the store has tables, so there is no goroutine to stop. The pause
+// between them grows while they find nothing.
 const (
-	shortestSweep = 10 * time.Second
-	longestSweep  = 5 * time.Minute
+	shortestPause = 10 * time.Second
+	longestPause  = 5 * time.Minute
 )
 
 func (s *Store) startSweeping() {
 	if !s.sweeping.Load() && s.sweeping.CompareAndSwap(false, true) {
-		sweepAfter(shortestSweep, weak.Make(s))
+		sweepAfter(shortestPause, weak.Make(s))
 	}
 }
 
-// sweepAfter holds the store weakly, so that one nobody uses is collected with its keys.
+// sweepAfter holds the store weakly, so that a store that nobody uses is collected with its keys.
 func sweepAfter(pause time.Duration, store weak.Pointer[Store]) {
 	time.AfterFunc(pause, func() {
 		s := store.Value()
 		if s == nil {
 			return
 		}
-		next := min(2*pause, longestSweep)
+		next := min(2*pause, longestPause)
 		if s.sweep() {
-			next = shortestSweep
+			next = shortestPause
 		}
-		// Cleared before looking, so that a key added meanwhile is seen here or starts a timer of its own.
+		// The flag is cleared first. A table that is added meanwhile is then seen here, or starts its own timer.
 		s.sweeping.Store(false)
-		if s.Stats().Keys > 0 && s.sweeping.CompareAndSwap(false, true) {
+		if s.bytes.Load() > s.emptyBytes() && s.sweeping.CompareAndSwap(false, true) {
 			sweepAfter(next, store)
 		}
 	})
 }
 
-// sweep drops the keys that have recovered, and tells whether there were any.
+// sweep drops the keys that have recovered and frees their memory. It tells whether there were any.
 func (s *Store) sweep() (found bool) {
 	at := s.clock.read(true)
 	for i := range s.shards {
-		if s.tables[i].Load() == nil {
-			continue
+		sh := &s.shards[i]
+		sh.Lock()
+		if t := sh.table; t != nil {
+			sh.latest = max(sh.latest, at.Elapsed)
+			before := t.keys
+			t.dropExpired(at)
+			if t.keys < before {
+				found = true
+				t.lowerRuleSizes()
+			}
+			s.freeUnusedRoom(sh)
 		}
-		b := scratches.Get().(*scratch)
-		s.shards[i].Lock()
-		b.collect(s.tables[i].Load(), at)
-		s.shrink(i, b.records, b.worth)
-		found = found || s.shards[i].keys < len(b.records)
-		s.shards[i].Unlock()
-		b.release()
+		sh.Unlock()
 	}
 	return found
+}
+
+// freeUnusedRoom shrinks a locked shard's table and arena if they are mostly empty.
+func (s *Store) freeUnusedRoom(sh *shard) {
+	t := sh.table
+	if t.keys == 0 {
+		sh.table = nil
+		s.addBytes(-t.countedBytes)
+		return
+	}
+	if t.keys < t.capacity/3 {
+		t.resize(roomFor(t.keys))
+	}
+	if used := t.arena.Used(); used <= t.arena.Bytes()/2 {
+		t.compactArena(used / 6)
+	}
+	s.countBytes(t)
 }

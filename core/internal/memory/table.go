@@ -1,8 +1,8 @@
 package memory
 
 import (
+	"iter"
 	"math/bits"
-	"runtime"
 	"slices"
 	"sync/atomic"
 	"unsafe"
@@ -12,193 +12,204 @@ import (
 
 // An entry is 32 bytes, so it never spans two cache lines.
 type entry struct {
-	// word is 0 in an empty entry, else the key's id. Its lowest bit locks the entry, so one
-	// compare-and-swap both proves that the key is here and takes it.
-	word  atomic.Uint64
+	id    uint64
 	state algo.State
 }
 
-const lockBit = 1
+const entryBytes = int(unsafe.Sizeof(entry{}))
 
-// idOf makes a hash into an id: never zero, and with the lock bit clear.
-func idOf(hash uint64) uint64 { return max(hash&^lockBit, 2) }
-
-func (e *entry) tryLock(id uint64) bool { return e.word.CompareAndSwap(id, id|lockBit) }
-
-// lock takes the entry, unless it does not hold that id.
-func (e *entry) lock(id uint64) bool {
-	for !e.tryLock(id) {
-		if e.word.Load()&^lockBit != id {
-			return false
-		}
-		runtime.Gosched()
-	}
-	return true
-}
-
-func (e *entry) unlock(id uint64) { e.word.Store(id) }
-
-// A table is an open-addressed hash table in groups of eight. Anyone may search it without a lock;
-// only the holder of its shard's lock adds or removes entries. So a hit is always right, and a miss
-// is right only under that lock.
-type table struct {
-	// marks holds a byte for each entry: 0 if it is empty, else 0x80 and seven bits of its id. A search
-	// reads these in place of its neighbours' entries, whose cache lines other threads are writing.
-	marks   []atomic.Uint64
-	entries []entry
-	// histories runs parallel to entries. It is nil, and the collector has nothing to scan, until a
-	// key needs one.
-	histories []*algo.History
-}
+// A group describes seven neighbouring entries. Each of its low seven bytes is the mark of one entry: 0 if
+// that is empty, else 0x80 and seven bits of its id. A search reads only the entries whose mark matches.
+//
+// The top byte counts the keys that found this group full and went on to a later one. A search ends at a
+// group where that is 0. A count that reaches 255 stays there until the table is resized.
+type group uint64
 
 const (
-	groupSize = 8
-	lowBits   = 0x0101010101010101
-	highBits  = 0x8080808080808080
+	groupSize = 7
+
+	lowBits  group = 0x0001010101010101
+	highBits group = 0x0080808080808080
+
+	overflowShift       = 56
+	oneOverflow   group = 1 << overflowShift
+	maxOverflows        = 255
 )
 
-// newTable returns a table with room for at least that many keys.
-func newTable(keys int, withHistories bool) *table {
-	// The allocator rounds up; use what it gives.
-	entries := slices.Grow([]entry(nil), groupsFor(keys)*groupSize)
-	groups := cap(entries) / groupSize
-	t := &table{marks: make([]atomic.Uint64, groups), entries: entries[:groups*groupSize]}
-	if withHistories {
-		t.histories = make([]*algo.History, len(t.entries))
-	}
-	return t
-}
+// The methods that return a set of entries return the high bit of each one's mark.
 
-// groupsFor leaves one entry in eight empty, which is what ends a search.
-func groupsFor(keys int) int { return (keys + groupSize - 2) / (groupSize - 1) }
-
-func (t *table) capacity() int {
-	if t == nil {
-		return 0
-	}
-	return len(t.marks) * (groupSize - 1)
-}
-
-func (t *table) hasHistories() bool { return t != nil && t.histories != nil }
-
-func (t *table) bytes() int64 {
-	if t == nil {
-		return 0
-	}
-	exact := len(t.marks)*8 + len(t.histories)*8
-	return int64(unsafe.Sizeof(*t)) + int64(cap(t.entries))*int64(unsafe.Sizeof(entry{})) + int64(exact+exact/8)
-}
-
-// home returns where the search for an id starts. The bits above these choose the shard.
-func (t *table) home(id uint64) (group int, mark uint64) {
-	return int(uint64(uint32(id>>8)) * uint64(len(t.marks)) >> 32), id>>1&0x7f | 0x80
-}
-
-// guess returns the entry that most likely holds an id. With no match it is the one past the home group,
-// which may be past the table.
-func (t *table) guess(id uint64) int {
-	group, mark := t.home(id)
-	return group*groupSize + bits.TrailingZeros64(matches(t.marks[group].Load(), mark))>>3
-}
-
-// largeTable is the groups in a table from which the store as a whole no longer fits in a processor's cache.
-const largeTable = 64
-
-// prefetch reads each cache line of an id's home group, so that they arrive together with its marks.
-func (t *table) prefetch(id uint64) {
-	group, _ := t.home(id)
-	entries := (*[groupSize]entry)(t.entries[group*groupSize:])
-	entries[0].word.Load()
-	entries[2].word.Load()
-	entries[4].word.Load()
-	entries[6].word.Load()
-}
-
-// matches sets the high bit of each byte of marks that equals mark, and now and then of another.
-func matches(marks, mark uint64) uint64 {
-	x := marks ^ mark*lowBits
+// matching returns the entries with that mark. It sometimes adds another entry, but never an empty one.
+func (g group) matching(mark group) group {
+	x := g ^ mark*lowBits
 	return (x - lowBits) &^ x & highBits
 }
 
-// lock finds and locks the entry of an id, and returns its index, or -1.
-func (t *table) lock(id uint64) int {
-	if t == nil {
-		return -1
+func (g group) occupied() group { return g & highBits }
+func (g group) empty() group    { return ^g & highBits }
+func (g group) overflows() int  { return int(g >> overflowShift) }
+
+// first returns the place in its group of the first entry of a set.
+func first(set group) int { return bits.TrailingZeros64(uint64(set)) / 8 }
+
+// A table is an open-addressed hash table from ids to states. It is not safe for concurrent use.
+type table struct {
+	groups  []group
+	entries []entry
+	keys    int
+	// capacity is the number of keys above which searches get slow: seven eighths of the entries.
+	capacity int
+	arena    algo.Arena
+
+	// countedBytes is how much of the store's total is for this table.
+	countedBytes int
+	// resized tells that countedBytes is out of date.
+	resized bool
+	// lastSizes is the size of each large rule when room was last made. It shows which rule is growing.
+	lastSizes []ruleSize
+}
+
+// resize moves the keys to new entries, whose capacity is at least the given one.
+func (t *table) resize(capacity int) {
+	old := *t
+	groups := max(capacity*8/7/groupSize+1, 1)
+	// The allocator rounds the size up. Use all that it gives.
+	entries := slices.Grow([]entry(nil), groups*groupSize)
+	groups = cap(entries) / groupSize
+	t.groups, t.entries = slices.Grow([]group(nil), groups)[:groups], entries[:groups*groupSize]
+	t.keys, t.capacity, t.resized = 0, len(t.entries)*7/8, true
+	for _, e := range old.all() {
+		t.insert(e.id, &e.state)
 	}
-	group, mark := t.home(id)
-	for {
-		marks := t.marks[group].Load()
-		for match := matches(marks, mark); match != 0; match &= match - 1 {
-			if i := group*groupSize + bits.TrailingZeros64(match)/8; t.entries[i].lock(id) {
-				return i
+}
+
+func (t *table) bytes() int {
+	return int(unsafe.Sizeof(*t)) + cap(t.groups)*int(unsafe.Sizeof(group(0))) + cap(t.entries)*entryBytes +
+		t.arena.Bytes() + cap(t.lastSizes)*int(unsafe.Sizeof(ruleSize{}))
+}
+
+// home returns the group where the search for an id starts. It uses the low half of the id, because
+// the high half chooses the shard.
+func (t *table) home(id uint64) int { return int(uint64(uint32(id)) * uint64(len(t.groups)) >> 32) }
+
+func markOf(id uint64) group { return group(id&0x7f | 0x80) }
+
+func (t *table) next(g int) int {
+	if g++; g == len(t.groups) {
+		return 0
+	}
+	return g
+}
+
+// largeTable is the number of groups from which a store no longer fits in a core's own cache.
+const largeTable = 8
+
+// prefetch reads each cache line of an id's home group, so that they arrive while find waits for the marks.
+// The reads are atomic only because the compiler would remove plain ones.
+func (t *table) prefetch(id uint64) {
+	if len(t.groups) >= largeTable {
+		entries := (*[groupSize]entry)(t.entries[t.home(id)*groupSize:])
+		atomic.LoadUint64(&entries[0].id)
+		atomic.LoadUint64(&entries[2].id)
+		atomic.LoadUint64(&entries[4].id)
+		atomic.LoadUint64(&entries[6].id)
+	}
+}
+
+// find returns the state of an id, or nil. The pointer is valid until the table is resized.
+func (t *table) find(id uint64) *algo.State {
+	g := t.home(id)
+	for range t.groups {
+		for set := t.groups[g].matching(markOf(id)); set != 0; set &= set - 1 {
+			if e := &t.entries[g*groupSize+first(set)]; e.id == id {
+				return &e.state
 			}
 		}
-		if ^marks&highBits != 0 {
-			return -1
+		if t.groups[g].overflows() == 0 {
+			break
 		}
-		if group++; group == len(t.marks) {
-			group = 0
+		g = t.next(g)
+	}
+	return nil
+}
+
+// insert adds an id that the table does not have. It resizes the table only if no entry is empty.
+func (t *table) insert(id uint64, state *algo.State) {
+	if t.keys == len(t.entries) {
+		t.resize(t.keys + t.keys/8)
+	}
+	g := t.home(id)
+	for ; t.groups[g].empty() == 0; g = t.next(g) {
+		if t.groups[g].overflows() < maxOverflows {
+			t.groups[g] += oneOverflow
+		}
+	}
+	place := first(t.groups[g].empty())
+	t.groups[g] |= markOf(id) << (place * 8)
+	t.entries[g*groupSize+place] = entry{id, *state}
+	t.keys++
+}
+
+// remove drops the entry at an index, and frees its block. No other entry moves.
+func (t *table) remove(index int) {
+	e, at, place := &t.entries[index], uint(index)/groupSize, uint(index)%groupSize
+	for g := t.home(e.id); g != int(at); g = t.next(g) {
+		if t.groups[g].overflows() < maxOverflows {
+			t.groups[g] -= oneOverflow
+		}
+	}
+	t.groups[at] &^= 0xff << (place * 8)
+	t.cell(e).Forget()
+	t.keys--
+}
+
+// all yields each entry with its index. The caller may remove the entry that it is given.
+func (t *table) all() iter.Seq2[int, *entry] {
+	return func(yield func(int, *entry) bool) {
+		for g := range t.groups {
+			for set := t.groups[g].occupied(); set != 0; set &= set - 1 {
+				if i := g*groupSize + first(set); !yield(i, &t.entries[i]) {
+					return
+				}
+			}
 		}
 	}
 }
 
-func (t *table) cell(i int) algo.Cell {
-	cell := algo.Cell{State: &t.entries[i].state}
-	if t.histories != nil {
-		cell.History = &t.histories[i]
+func (t *table) cell(e *entry) algo.Cell { return algo.Cell{State: &e.state, Arena: &t.arena} }
+
+// removeRecovered drops the keys that have recovered, and returns how many there were.
+func (t *table) removeRecovered(at algo.Moment) int {
+	before := t.keys
+	for i, e := range t.all() {
+		if e.state.Recovered(at) {
+			t.remove(i)
+		}
 	}
-	return cell
+	return before - t.keys
 }
 
-// A record is an entry outside any table.
-type record struct {
-	id      uint64
-	state   algo.State
-	history *algo.History
+// removeRecoveredNear drops one recovered key from an id's home group, if there is one. Where most keys
+// recover before they come again, each new key then takes the place of an old one, and the table seldom fills.
+func (t *table) removeRecoveredNear(id uint64, at algo.Moment) {
+	if t.keys == 0 {
+		return
+	}
+	g := t.home(id)
+	for set := t.groups[g].occupied(); set != 0; set &= set - 1 {
+		if i := g*groupSize + first(set); t.entries[i].state.Recovered(at) {
+			t.remove(i)
+			return
+		}
+	}
 }
 
-func (r *record) cell() algo.Cell { return algo.Cell{State: &r.state, History: &r.history} }
-
-// put adds a record that the table lacks and has room for.
-func (t *table) put(r *record) {
-	group, mark := t.home(r.id)
-	for ^t.marks[group].Load()&highBits == 0 {
-		if group++; group == len(t.marks) {
-			group = 0
+// compactArena frees the arena's garbage, and leaves it that many spare bytes.
+func (t *table) compactArena(spare int) {
+	t.arena.Compact(func(yield func(*algo.State) bool) {
+		for _, e := range t.all() {
+			if !yield(&e.state) {
+				return
+			}
 		}
-	}
-	marks := t.marks[group].Load()
-	slot := bits.TrailingZeros64(^marks&highBits) / 8
-	i := group*groupSize + slot
-	t.entries[i].state = r.state
-	if r.history != nil {
-		t.histories[i] = r.history
-	}
-	t.entries[i].unlock(r.id)
-	t.marks[group].Store(marks | mark<<(slot*8))
-}
-
-// drain empties the table into records, waiting for each entry's holder in turn.
-func (t *table) drain(records []record) []record {
-	if t == nil {
-		return records
-	}
-	for i := range t.entries {
-		e := &t.entries[i]
-		id := e.word.Load() &^ lockBit
-		if id == 0 {
-			continue
-		}
-		for !e.word.CompareAndSwap(id, 0) {
-			runtime.Gosched()
-		}
-		records = append(records, record{id: id, state: e.state})
-		if t.histories != nil {
-			records[len(records)-1].history, t.histories[i] = t.histories[i], nil
-		}
-	}
-	for group := range t.marks {
-		t.marks[group].Store(0)
-	}
-	return records
+	}, spare)
 }
