@@ -28,7 +28,7 @@ func wanted(row, contender string) bool {
 	return regexp.MustCompile(*only).MatchString(row + "/" + contender)
 }
 
-// ballast gives the collector the pace that it has in a modest app. Without it, those who allocate most
+// ballast makes the collector run as often as in a small app. Without it, the limiters that allocate most
 // would pay for a collection every few megabytes.
 var ballast = make([]byte, 64<<20)
 
@@ -44,7 +44,7 @@ func TestMain(m *testing.M) {
 // A worker does the i-th piece of work, and tells whether it was admitted.
 type worker func(i int) bool
 
-// A contender sets itself up afresh, and returns a way to make a worker for each goroutine.
+// A contender sets up a new limiter, and returns a function that makes a worker for each goroutine.
 type contender struct {
 	name  string
 	start func(b *testing.B) (newWorker func() worker, stop func())
@@ -54,13 +54,26 @@ type contender struct {
 type load struct {
 	size, callers int
 	refused       bool
-	// slice is the length of a slice of slow work, which looks at the time after each piece.
+	// slice is set for slow work: it is how long to run at a time. The clock is then read after each piece.
 	slice time.Duration
 }
 
-// run returns the nanoseconds of wall time for each piece of work, over one slice of time.
+// run is drive for work whose outcome is known, which it checks.
 func (l load) run(b *testing.B, name string, newWorker func() worker, lasting time.Duration) (nanos float64, done int64) {
-	var total, wrong atomic.Int64
+	nanos, done, admitted := l.drive(newWorker, lasting)
+	wrong := done - admitted
+	if l.refused {
+		wrong = admitted
+	}
+	if wrong > done/1000 { // throttled sometimes gives up when its compare-and-swap is contended
+		b.Errorf("%s: %d of %d had the wrong outcome", name, wrong, done)
+	}
+	return nanos, done
+}
+
+// drive works for one slice of time, and returns the nanoseconds of wall time for each piece of work.
+func (l load) drive(newWorker func() worker, lasting time.Duration) (nanos float64, done, admitted int64) {
+	var total, passed atomic.Int64
 	var callers sync.WaitGroup
 	stride := 256
 	if l.slice > 0 {
@@ -69,25 +82,24 @@ func (l load) run(b *testing.B, name string, newWorker func() worker, lasting ti
 	start := time.Now()
 	for range l.callers {
 		callers.Go(func() {
-			work, i, n := newWorker(), rand.IntN(l.size), 0
-			for ; time.Since(start) < lasting; n += stride {
+			work, i := newWorker(), rand.IntN(l.size)
+			var n, ok int64
+			for ; time.Since(start) < lasting; n += int64(stride) {
 				for range stride {
-					if work(i) == l.refused {
-						wrong.Add(1)
+					if work(i) {
+						ok++
 					}
 					if i++; i == l.size {
 						i = 0
 					}
 				}
 			}
-			total.Add(int64(n))
+			total.Add(n)
+			passed.Add(ok)
 		})
 	}
 	callers.Wait()
-	if wrong.Load() > total.Load()/1000 { // a contended compare-and-swap makes throttled give up now and then
-		b.Errorf("%s: %d of %d had the wrong outcome", name, wrong.Load(), total.Load())
-	}
-	return float64(time.Since(start)) / float64(total.Load()), total.Load()
+	return float64(time.Since(start)) / float64(total.Load()), total.Load(), passed.Load()
 }
 
 // warm does all the work once, so that every key is known, and used up if the load is of refusals.
@@ -110,8 +122,8 @@ type result struct {
 	nanos float64
 }
 
-// race times the contenders in turn, in many short slices, so that a slow spell of the machine falls on
-// all alike. With very many keys only one is alive at a time, so that none pays for collecting another's heap.
+// race times the contenders in turn, in many short slices, so that a slow period of the machine affects
+// all equally. With very many keys only one is alive at a time, so that none pays for collecting another's heap.
 func (l load) race(b *testing.B, row string, contenders ...contender) (results []result) {
 	contenders = slices.DeleteFunc(slices.Clone(contenders), func(c contender) bool { return !wanted(row, c.name) })
 	passes, alive, rounds := 1, max(len(contenders), 1), 31
@@ -147,7 +159,7 @@ func (l load) sample(b *testing.B, contenders []contender, rounds int, samples m
 	}
 	runtime.GC()
 	for range rounds {
-		for _, i := range rand.Perm(len(contenders)) { // in a fixed order, collections would keep falling on the same one
+		for _, i := range rand.Perm(len(contenders)) { // in a fixed order, the same one would pay for most collections
 			nanos, _ := l.run(b, contenders[i].name, workers[i], max(l.slice, 15*time.Millisecond))
 			samples[contenders[i].name] = append(samples[contenders[i].name], nanos)
 		}
@@ -211,7 +223,7 @@ func shuffled(keys []string) []string {
 	keys = slices.Clone(keys)
 	rand.New(rand.NewPCG(1, 2)).Shuffle(len(keys), func(i, j int) { keys[i], keys[j] = keys[j], keys[i] })
 	for i := range keys {
-		keys[i] = strings.Clone(keys[i]) // so that reading the keys themselves is sequential, as a request's own is cached
+		keys[i] = strings.Clone(keys[i]) // reading the keys is then sequential and cheap, as a request's own key is in cache
 	}
 	return keys
 }

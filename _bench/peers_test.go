@@ -27,13 +27,22 @@ import (
 	"github.com/ratelimit/ratelimit/nethttp"
 )
 
-// Every limiter gets a quota of n: in a window of an hour, or in a bucket that refills so slowly that
-// no key recovers, and can be forgotten, while it is being timed.
+// A quota is n requests: in each window, or in a bucket that gains one in each refill.
+type quota struct {
+	n              int
+	window, refill time.Duration
+}
+
+func quotaOf(n int, per time.Duration) quota { return quota{n, per, per / time.Duration(n)} }
+
+// These make a quota that lasts so long that no key recovers while it is being timed.
 const (
 	plenty = 100_000_000
 	window = time.Hour
 	refill = 30 * time.Second
 )
+
+func longQuota(n int) quota { return quota{n, window, refill} }
 
 var background = context.Background()
 
@@ -49,8 +58,10 @@ type limiter struct {
 
 type library struct {
 	name string
-	open func(n int) limiter
+	with func(quota) limiter
 }
+
+func (l library) open(n int) limiter { return l.with(longQuota(n)) }
 
 func tokenBucket(n int) core.Policy   { return core.TokenBucket(1, refill).Burst(n) }
 func fixedWindow(n int) core.Policy   { return core.FixedWindow(n, window) }
@@ -61,6 +72,9 @@ var policies = []struct {
 	of   func(n int) core.Policy
 }{{"token bucket", tokenBucket}, {"fixed window", fixedWindow}, {"sliding window", slidingWindow}}
 
+// If allower were inlined, the compiler would not inline Allow in its closure, as it does in an app's code.
+//
+//go:noinline
 func allower(lim *core.Limiter) func(string) bool {
 	return func(key string) bool {
 		d, _ := lim.Allow(background, key)
@@ -68,19 +82,30 @@ func allower(lim *core.Limiter) func(string) bool {
 	}
 }
 
-// libraries returns ours under each policy, and then the peers.
+func openOurs(policy core.Policy, options ...core.MemoryOption) (limiter, *core.Memory) {
+	store := core.NewMemory(append(options, core.WithLogger(slog.New(slog.DiscardHandler)))...)
+	return limiter{
+		allower(must(core.New(policy, core.WithStore(store, "bench")))),
+		nethttp.Limit(policy, keyfuncs.IP(), nethttp.WithStore(store, "bench")), nothing,
+	}, store
+}
+
+// fastestPeers are the peers that are fastest at a single decision. BenchmarkAllPeers has the others too.
+var fastestPeers = []library{{"go-limiter", openGoLimiter}, {"throttled", openThrottled}, {"x/time/rate", openRate}}
+
+// libraries returns ours under each policy, and then all the peers. They are for use with a long quota.
 func libraries(options ...core.MemoryOption) (all []library) {
 	for _, p := range policies {
-		all = append(all, library{ours + p.name, func(n int) limiter {
-			store := core.NewMemory(append(options, core.WithLogger(slog.New(slog.DiscardHandler)))...)
-			return limiter{
-				allower(must(core.New(p.of(n), core.WithStore(store, "bench")))),
-				nethttp.Limit(p.of(n), keyfuncs.IP(), nethttp.WithStore(store, "bench")), nothing,
-			}
+		all = append(all, library{ours + p.name, func(q quota) limiter {
+			lim, _ := openOurs(p.of(q.n), options...)
+			return lim
 		}})
 	}
-	return append(all, library{"httprate", openHTTPRate}, library{"go-limiter", openGoLimiter}, library{"throttled", openThrottled},
-		library{"ulule", openUlule}, library{"tollbooth", openTollbooth}, library{"echo", openEcho}, library{"x/time/rate", openRate})
+	other := func(name string, open func(n int) limiter) library {
+		return library{name, func(q quota) limiter { return open(q.n) }}
+	}
+	all = append(all, other("httprate", openHTTPRate), other("ulule", openUlule), other("tollbooth", openTollbooth), other("echo", openEcho))
+	return append(all, fastestPeers...)
 }
 
 func peerAddress(r *http.Request) string {
@@ -98,8 +123,8 @@ func openHTTPRate(n int) limiter {
 	}
 }
 
-func openGoLimiter(n int) limiter {
-	store := must(memorystore.New(&memorystore.Config{Tokens: uint64(n), Interval: window}))
+func openGoLimiter(q quota) limiter {
+	store := must(memorystore.New(&memorystore.Config{Tokens: uint64(q.n), Interval: q.window}))
 	return limiter{
 		func(key string) bool {
 			_, _, _, ok, _ := store.Take(background, key)
@@ -110,9 +135,9 @@ func openGoLimiter(n int) limiter {
 	}
 }
 
-func openThrottled(n int) limiter {
-	quota := throttled.RateQuota{MaxRate: throttled.PerDuration(1, refill), MaxBurst: n - 1}
-	gcra := must(throttled.NewGCRARateLimiterCtx(must(memstore.NewCtx(0)), quota))
+func openThrottled(q quota) limiter {
+	limit := throttled.RateQuota{MaxRate: throttled.PerDuration(1, q.refill), MaxBurst: q.n - 1}
+	gcra := must(throttled.NewGCRARateLimiterCtx(must(memstore.NewCtx(0)), limit))
 	return limiter{
 		func(key string) bool {
 			limited, _, _ := gcra.RateLimitCtx(background, key, 1)
@@ -164,12 +189,12 @@ func setHeaders(h http.Header, limit, remaining int, now time.Time) {
 	h.Set("X-RateLimit-Reset", strconv.FormatInt(now.Add(window).Unix(), 10))
 }
 
-func openRate(n int) limiter {
+func openRate(q quota) limiter {
 	var limiters sync.Map
 	of := func(key string) *rate.Limiter {
 		lim, ok := limiters.Load(key)
 		if !ok {
-			lim, _ = limiters.LoadOrStore(key, rate.NewLimiter(rate.Every(refill), n))
+			lim, _ = limiters.LoadOrStore(key, rate.NewLimiter(rate.Every(q.refill), q.n))
 		}
 		return lim.(*rate.Limiter)
 	}
@@ -177,7 +202,7 @@ func openRate(n int) limiter {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			lim, now := of(peerAddress(r)), time.Now()
 			allowed := lim.AllowN(now, 1)
-			if setHeaders(w.Header(), n, int(lim.TokensAt(now)), now); allowed {
+			if setHeaders(w.Header(), q.n, int(lim.TokensAt(now)), now); allowed {
 				next.ServeHTTP(w, r)
 				return
 			}
