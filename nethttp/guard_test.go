@@ -3,9 +3,11 @@ package nethttp_test
 import (
 	"bytes"
 	"fmt"
+	"io"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -20,18 +22,19 @@ var (
 	ok   = http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})
 )
 
-func TestNewNamesEveryMistake(t *testing.T) {
+func TestNewNamesEveryError(t *testing.T) {
 	leaky, ip := core.LeakyBucket(1, time.Second), keyfuncs.IP()
 	_, err := nethttp.New([]nethttp.Rule{
 		{Name: "a", Policy: core.TokenBucket(0, time.Second), Key: ip},
 		{Name: "a", Policy: leaky},
 		{Policy: leaky, Key: ip},
-		{Name: "d", Key: ip},
+		{Name: "d", Key: ip, HeaderSuffix: "a b"},
 		{Name: "e", Policy: once, PolicyFor: func(*http.Request) (core.Policy, error) { return once, nil }, Key: ip},
 	}, nethttp.WithStore(nil, "x"), nethttp.Skip(nil), nethttp.WithHeaders(9), nethttp.OnRefused(nil), nil)
 	for _, want := range []string{
 		"count is 0", `two rules are named "a"`, "has no Key", "rule 2 has no name", `rule "d": the policy is the zero value`,
 		"both Policy and PolicyFor", "each have a queue", "store is nil", "Skip is nil", "WithHeaders(9)", "OnRefused is nil", "an option is nil",
+		`suffix "a b"`,
 	} {
 		if !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("the error lacks %q:\n%v", want, err)
@@ -39,7 +42,7 @@ func TestNewNamesEveryMistake(t *testing.T) {
 	}
 }
 
-func TestMistakesPanicAtStartUp(t *testing.T) {
+func TestWrongArgumentsPanicAtStartUp(t *testing.T) {
 	for want, construct := range map[string]func(){
 		"count is 0":        func() { nethttp.Limit(core.FixedWindow(0, time.Second), keyfuncs.IP()) },
 		`"/static/"`:        func() { nethttp.Paths("/static/*") },
@@ -146,12 +149,33 @@ func TestTheWriterIsWrappedOnlyToCountByOutcome(t *testing.T) {
 
 func TestARefusalKeepsItsStatusHoweverItIsWritten(t *testing.T) {
 	for name, write := range map[string]func(http.ResponseWriter){
-		"Write": func(w http.ResponseWriter) { fmt.Fprint(w, "slow down") },
-		"Flush": func(w http.ResponseWriter) { _ = http.NewResponseController(w).Flush() },
+		"Write":       func(w http.ResponseWriter) { fmt.Fprint(w, "slow down") },
+		"WriteString": func(w http.ResponseWriter) { _, _ = io.WriteString(w, "slow down") },
+		"Flush":       func(w http.ResponseWriter) { _ = http.NewResponseController(w).Flush() },
 	} {
 		respond := nethttp.OnRefused(func(w http.ResponseWriter, _ *http.Request, _ nethttp.Refusal) { write(w) })
 		if got := statuses(nethttp.Limit(once, keyfuncs.IP(), respond)(ok), http.MethodGet, "/", "/"); got != "[200 429]" {
 			t.Errorf("%s: got %s", name, got)
 		}
+	}
+}
+
+func TestNewRefusesTooManyPolicies(t *testing.T) {
+	rules := make([]nethttp.Rule, 100)
+	for i := range rules {
+		rules[i] = nethttp.Rule{Name: fmt.Sprint(i), Policy: core.All(slices.Repeat([]core.Policy{once}, 50)...), Key: keyfuncs.IP()}
+	}
+	if _, err := nethttp.New(rules); !strings.Contains(fmt.Sprint(err), "5000 policies in all; the most is 1000") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestOuterMiddlewareStillSeesThePatternAndTheForm(t *testing.T) {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /a/{id}", func(_ http.ResponseWriter, r *http.Request) { _ = r.ParseForm() })
+	r := httptest.NewRequest(http.MethodGet, "/a/1?x=y", nil)
+	nethttp.Limit(once, keyfuncs.Func(keyfuncs.IP().Key))(mux).ServeHTTP(httptest.NewRecorder(), r)
+	if r.Pattern != "GET /a/{id}" || r.Form.Get("x") != "y" {
+		t.Errorf("got %q and %v", r.Pattern, r.Form)
 	}
 }

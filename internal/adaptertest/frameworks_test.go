@@ -180,3 +180,59 @@ func TestAResponseInGinsTermsHasTheForm(t *testing.T) {
 		}
 	}
 }
+
+func TestHEADSharesTheCountOfTheGETRouteThatServesIt(t *testing.T) {
+	ok := http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})
+	mux := http.NewServeMux()
+	mux.Handle("GET /report", ok)
+	mux.Handle("GET /own", ok)
+	mux.Handle("HEAD /own", ok)
+	inside := http.NewServeMux()
+	limited := nethttp.Limit(once, keyfuncs.Route())(ok)
+	for _, pattern := range []string{"GET /report", "GET /own", "HEAD /own"} {
+		inside.Handle(pattern, limited)
+	}
+	onChi := func(middlewares ...func(http.Handler) http.Handler) http.Handler {
+		r := chi.NewRouter()
+		r.Use(middlewares...)
+		r.Get("/report", ok)
+		r.Get("/own", ok)
+		r.Head("/own", ok)
+		return r
+	}
+	five := echo.NewWithConfig(echo.Config{Router: echo.NewRouter(echo.RouterConfig{AutoHandleHEAD: true})})
+	five.Use(echo5.Limit(once, keyfuncs.Route()))
+	five.GET("/report", echo.WrapHandler(ok))
+	five.Match([]string{http.MethodGet, http.MethodHead}, "/own", echo.WrapHandler(ok))
+
+	for name, app := range map[string]http.Handler{
+		"around a mux": nethttp.Limit(once, keyfuncs.Route())(mux), "inside a mux": inside, "echo5": five,
+		"before GetHead": onChi(chimw.Limit(once, keyfuncs.Route()), middleware.GetHead),
+		"after GetHead":  onChi(middleware.GetHead, chimw.Limit(once, keyfuncs.Route())),
+	} {
+		for target, want := range map[string]int{"/report": 429, "/own": 200} {
+			converse(t, name, app, exchange{target, 200})
+			w := httptest.NewRecorder()
+			if app.ServeHTTP(w, httptest.NewRequest(http.MethodHead, target, nil)); w.Code != want {
+				t.Errorf("%s: HEAD %s gave %d, want %d", name, target, w.Code, want)
+			}
+		}
+	}
+}
+
+func TestQuotaOfLeavesTheBodyToAHandlerOnGin(t *testing.T) {
+	guard, g := mustGuard(t, one(core.FixedWindow(5, time.Hour), wholeBody)), gin.New()
+	echoBody := func(c *gin.Context) {
+		d, _ := guard.QuotaOf(ginmw.Request(c), "only").Peek(c)
+		body, _ := c.GetRawData()
+		c.String(http.StatusOK, "%s %d", body, d.Used)
+	}
+	g.POST("/guarded", ginmw.From(guard), echoBody)
+	g.POST("/unguarded", echoBody)
+	for _, target := range []string{"/guarded", "/unguarded"} {
+		w := httptest.NewRecorder()
+		if g.ServeHTTP(w, httptest.NewRequest(http.MethodPost, target, strings.NewReader("ann"))); w.Body.String() != "ann 1" {
+			t.Errorf("%s: got %q", target, w.Body)
+		}
+	}
+}

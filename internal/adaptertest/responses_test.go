@@ -128,3 +128,80 @@ func TestAnEndedContextIsNoFreePass(t *testing.T) {
 		}
 	})
 }
+
+func TestNoCacheMayKeepARefusal(t *testing.T) {
+	everywhere(t, func(r *rig) {
+		r.presetHeaders = http.Header{"Cache-Control": {"public, max-age=60"}, "X-Accel-Expires": {"60"}}
+		for _, options := range [][]nethttp.Option{nil, r.teapot(0)} {
+			r.limit(once, failing, options...)
+			r.has(r.expect("GET /do", 200), "Cache-Control", "public, max-age=60")
+			r.has(r.expect("GET /do", 429), "Cache-Control", "no-store", "X-Accel-Expires", "")
+			r.has(r.expect("GET /do X-Fail:1", 500), "Cache-Control", "no-store")
+			r.limit(core.NoAccess(), ip, options...)
+			r.has(r.expect("GET /do", 403), "Cache-Control", "no-store")
+		}
+	})
+}
+
+func TestIETFGivesTheTimeUntilMoreQuota(t *testing.T) {
+	everywhere(t, func(r *rig) {
+		ietf := nethttp.WithHeaders(nethttp.IETF)
+		r.serve(r.guard([]nethttp.Rule{{Name: "b", Policy: core.TokenBucket(100, time.Hour), Key: ip, Cost: queryNumber("cost")}}, ietf))
+		r.has(r.expect("GET /do?cost=0", 200), "RateLimit", `"b";r=100`)
+		r.has(r.expect("GET /do?cost=99", 200), "RateLimit", `"b";r=1;t=36`)
+		r.has(r.expect("GET /do?cost=1", 200), "RateLimit", `"b";r=0;t=36`)
+
+		r.limit(core.SlidingWindow(5, time.Minute), ip, ietf)
+		r.expect("GET /do", 200)
+		r.advance(20 * time.Second)
+		r.has(r.expect("GET /do", 200), "RateLimit", `"only";r=3;t=40`)
+
+		second, minute := core.SlidingWindow(1, time.Second), core.SlidingWindow(1, time.Minute)
+		guard := func(p core.Policy) *nethttp.Guard { return r.guard(one(p, ip), ietf) }
+		for _, guards := range [][]*nethttp.Guard{{guard(second), guard(minute)}, {guard(minute), guard(second)}, {guard(core.All(second, minute))}} {
+			r.serve(guards...)
+			r.has(r.expect("GET /do", 200), "RateLimit", `"only";r=0;t=60`)
+		}
+
+		r.serve(guard(core.SlidingWindow(2, time.Minute)), guard(second))
+		r.has(r.expect("GET /do", 200, 429), "RateLimit", `"only";r=0;t=60`, retry, "60")
+	})
+}
+
+func TestARuleWithItsOwnHeadersStaysOutOfTheCommonOnes(t *testing.T) {
+	everywhere(t, func(r *rig) {
+		rules := []nethttp.Rule{
+			{Name: "requests", Policy: core.FixedWindow(50, time.Minute), Key: ip},
+			{Name: "tokens", Policy: core.FixedWindow(100, time.Hour), Key: ip, Cost: queryNumber("cost"), HeaderSuffix: "tokens"},
+		}
+		describe := func(w http.ResponseWriter, each map[string]core.Decision) {
+			_, _ = fmt.Fprint(w, each["requests"].Used, each["tokens"].Used, each["tokens"].Allowed)
+		}
+		r.handle(func(w http.ResponseWriter, req *http.Request) { describe(w, nethttp.DecisionsFrom(req.Context())) })
+		r.serve(r.guard(rules, nethttp.WithDecision(), nethttp.OnRefused(func(w http.ResponseWriter, _ *http.Request, refusal nethttp.Refusal) {
+			describe(w, refusal.Decisions)
+		})))
+		got := r.expect("GET /do?cost=90", 200)
+		r.has(got, limit, "50", remaining, "49", limit+"-Tokens", "100", remaining+"-Tokens", "10", reset+"-Tokens", "1800003601")
+		r.is("the handler has each decision", got.body == "1 90 true")
+		got = r.expect("GET /do?cost=20", 429)
+		r.has(got, remaining, "49", remaining+"-Tokens", "10", retry, "3600")
+		r.is("so has OnRefused", got.body == "1 90 false")
+		r.has(r.expect("GET /do?cost=101", 429), limit, "", remaining+"-Tokens", "10")
+	})
+}
+
+func TestAResponseForAnotherFrameworkIsNotUsed(t *testing.T) {
+	everywhere(t, func(r *rig) {
+		foreign := teapotOnGin(418)
+		if r.name == "gin" {
+			foreign = teapotOnEcho5(418)
+		}
+		r.limit(once, ip, foreign...)
+		r.is("the default body is sent", strings.Contains(r.expect("GET /do", 200, 429).body, "Too Many Requests"))
+		r.is("the log says why", strings.Contains(r.log.String(), "another framework"))
+
+		r.limit(once, ip, append(r.teapot(418), foreign...)...)
+		r.expect("GET /do", 200, 418)
+	})
+}

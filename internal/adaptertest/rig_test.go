@@ -5,6 +5,7 @@ import (
 	"io"
 	"log"
 	"log/slog"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -44,8 +45,10 @@ type rig struct {
 
 	handler atomic.Pointer[http.HandlerFunc]
 	handled atomic.Int64
-	app     http.Handler
-	server  *httptest.Server
+	// presetHeaders are set on each response before the guards run.
+	presetHeaders http.Header
+	app           http.Handler
+	server        *httptest.Server
 }
 
 type lockedBuffer struct {
@@ -130,6 +133,7 @@ func (r *rig) serve(guards ...*nethttp.Guard) {
 	r.app = app
 	r.server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		w.Header().Set("Access-Control-Allow-Origin", "*")
+		maps.Copy(w.Header(), r.presetHeaders.Clone())
 		app.ServeHTTP(w, req)
 	}))
 	r.server.Config.ErrorLog = log.New(&r.log, "", 0)

@@ -152,7 +152,7 @@ func TestParallelWrongPasswordsReachTheCheckFiveTimes(t *testing.T) {
 	})
 }
 
-func TestASlotIsFreedHoweverTheHandlerEnds(t *testing.T) {
+func TestAPermitIsFreedHoweverTheHandlerEnds(t *testing.T) {
 	everywhere(t, func(r *rig) {
 		r.limit(core.Concurrency(2), ip)
 		r.expect("POST /do?status=panic", 0, 0, 0)
