@@ -179,13 +179,13 @@ func (rs *refusals) note(items []script.Item, serial uint64, sent time.Time, now
 		if item.Limit.Algorithm == backend.Concurrency || (item.Allowed && item.Cost == 0) {
 			continue
 		}
-		if item.Allowed && item.UntilNext == 0 {
+		if item.Allowed && (item.Remaining > 0 || item.Count.FreedAfter == 0) {
 			rs.remove(item.Name, serial)
 			continue
 		}
 		r := &refusal{Check: item.Check, sent: sent, received: now(), change: item.Stamp, foreseen: item.Allowed}
 		if r.Key = ""; r.foreseen {
-			r.Allowed, r.Cost, r.Delay = false, 1, item.UntilNext
+			r.Allowed, r.Cost, r.Delay = false, 1, item.Count.FreedAfter
 		}
 		rs.put(item.Name, r)
 	}

@@ -1,6 +1,7 @@
 package script
 
 import (
+	"context"
 	"slices"
 
 	"github.com/ratelimit/ratelimit/core/backend"
@@ -10,49 +11,70 @@ import (
 type Item struct {
 	backend.Check
 	Name string
-	// UntilNext is, after a Take that left nothing and did not queue, the time until a unit would pass.
-	UntilNext int64
 	// Stamp is the caller's own.
 	Stamp uint64
+	// Lasts is set for a late charge, which is a Settle for units that were admitted earlier. It is how much
+	// longer they count in a window.
+	Lasts int64
+
+	// Count is what the reply said of the count, whatever the operation was. Reset leaves it zero.
+	Count Count
+}
+
+// A Count is the state of one key after a call. Unlike a Result, it keeps the ban apart from the quota.
+type Count struct {
+	// At is the time on the store's clock, and the three times below are counted from it.
+	At   int64
+	Used int64
+	// FullAfter is the time until the quota is full again.
+	FullAfter int64
+	// At least Freed of the used units stop counting within FreedAfter. It is known only at the limit.
+	Freed, FreedAfter int64
+	// BanLeft is the time until the ban lifts.
+	BanLeft int64
 }
 
 // A Call is one Apply, or the part of one whose keys can share a script.
 type Call struct {
 	Op    backend.Op
 	Items []Item
-	// Err is why the items have no results. It is the sender's to set.
-	Err error
+	// Context holds the caller's values, and Err is why the items have no results. Both are for the sender.
+	Context context.Context
+	Err     error
 
-	// Calls that ask the same of the same key are sent as one crowd. The first has its size, and the
-	// others 0. Each points to the next.
-	crowd int
-	next  *Call
+	// Calls that ask the same of the same key are merged. The first has their number, and the others 0.
+	// Each points to the next.
+	merged int
+	next   *Call
 
-	first [1]Item // spares the usual call an allocation
+	first [1]Item // saves the usual call an allocation
 }
 
-// NewCall returns a call with its own copy of the checks, as its caller may stop waiting for it.
+// NewCall returns a call with its own copy of the checks.
 func NewCall(op backend.Op, checks []backend.Check, names []string) *Call {
-	c := &Call{Op: op}
-	c.Items = slices.Grow(c.first[:0], len(checks))[:len(checks)]
-	for i := range checks {
-		c.Items[i].Check, c.Items[i].Name = checks[i], names[i]
-	}
+	c := new(Call)
+	c.Init(op, checks, names)
 	return c
 }
 
-func (c *Call) decides() bool { return c.Op == backend.Take || c.Op == backend.Peek }
+// Init gives the call its own copy of the checks, because its caller may stop waiting for it.
+func (c *Call) Init(op backend.Op, checks []backend.Check, names []string) {
+	c.Op, c.Items = op, slices.Grow(c.first[:0], len(checks))[:len(checks)]
+	for i := range checks {
+		c.Items[i].Check, c.Items[i].Name = checks[i], names[i]
+	}
+}
 
-// plain tells whether the call is one charge, which nothing but its own count can refuse.
-func (c *Call) plain() bool {
+// isSingleCharge tells whether the call is one charge, which only its own count can refuse.
+func (c *Call) isSingleCharge() bool {
 	item := &c.Items[0]
 	return c.Op == backend.Take && len(c.Items) == 1 && item.Cost > 0 && item.Limit.Ban == 0
 }
 
-// gregarious tells whether charging n such calls is the same as charging one n times the cost.
-func (c *Call) gregarious() bool {
+// mergeable tells whether charging n such calls is the same as charging one of n times the cost.
+func (c *Call) mergeable() bool {
 	l := c.Items[0].Limit
-	return c.plain() && !queued(l) && l.Algorithm != backend.Concurrency && l.Algorithm != backend.WarmingBucket
+	return c.isSingleCharge() && !queued(l) && l.Algorithm != backend.Concurrency && l.Algorithm != backend.WarmingBucket
 }
 
 func queued(l *backend.Limit) bool { return l.Queue > 0 }

@@ -8,36 +8,11 @@ import (
 	"github.com/ratelimit/ratelimit/core/internal/algo"
 )
 
-// ErrWrongTime means that the script did nothing, because the guess at the time was too far off.
-var ErrWrongTime = errors.New("the guess at Redis's clock was wrong")
+// ErrWrongTime means that the script did nothing, because the estimate of the time was too far off.
+var ErrWrongTime = errors.New("the estimate of Redis's clock was wrong")
 
-const shortAnswer = 3
-
-// answerLength returns the numbers that the reply has for one check.
-func answerLength(op backend.Op, c *backend.Check) int {
-	switch {
-	case op == backend.Settle && c.Cost < 0 && queued(c.Limit):
-		return 1
-	case op == backend.Settle || op == backend.Reset:
-		return 0
-	case c.WantsRefill:
-		return shortAnswer + 1
-	}
-	return shortAnswer
-}
-
-// replyLength returns the numbers that the reply has for a call that has been encoded.
-func (c *Call) replyLength() (length int) {
-	for i := range c.Items {
-		length += answerLength(c.Op, &c.Items[i].Check)
-	}
-	if c.crowd > 1 {
-		return 1 + 2*length
-	}
-	return c.crowd * length
-}
-
-// Decode fills in the calls' results. It returns Redis's time, and how many unreadable keys were replaced.
+// Decode fills in the results of calls that were encoded together. It returns Redis's time, and how many
+// invalid keys were replaced. state.lua describes the reply.
 func Decode(calls []*Call, reply []int64) (now, replaced int64, err error) {
 	want := 2
 	for _, call := range calls {
@@ -50,62 +25,115 @@ func Decode(calls []*Call, reply []int64) (now, replaced int64, err error) {
 	}
 	now, replaced, reply = reply[0], reply[1], reply[2:]
 	for _, call := range calls {
-		if call.crowd > 1 {
-			call.decodeCrowd(now, reply)
-		} else if call.crowd == 1 {
-			call.decode(now, reply)
+		switch {
+		case call.merged > 1:
+			reply = call.decodeMerged(now, reply)
+		case call.merged == 1 && call.Op != backend.Reset:
+			for i := range call.Items {
+				reply = call.Items[i].decode(call.Op, now, reply)
+			}
 		}
-		reply = reply[call.replyLength():]
 	}
 	return now, replaced, nil
 }
 
-func (c *Call) decode(now int64, reply []int64) {
-	for i := range c.Items {
-		item := &c.Items[i]
-		length := answerLength(c.Op, &item.Check)
-		if c.decides() {
-			item.decode(now, reply)
-		} else {
-			item.TurnReturned = length > 0 && reply[0] != 0
-		}
-		reply = reply[length:]
+func (c *Call) replyLength() (length int) {
+	if c.merged == 0 || c.Op == backend.Reset {
+		return 0
 	}
+	for i := range c.Items {
+		length += c.Items[i].answerLength(c.Op)
+	}
+	if c.merged > 1 {
+		return 1 + 2*length
+	}
+	return length
 }
 
-func (c *Call) decodeCrowd(now int64, reply []int64) {
+func (item *Item) answerLength(op backend.Op) int {
+	length := 3
+	if op == backend.Settle || item.WantsRefill {
+		length++
+	}
+	if item.Limit.Ban > 0 {
+		length++
+	}
+	return length
+}
+
+func (c *Call) decodeMerged(now int64, reply []int64) (rest []int64) {
+	length := c.Items[0].answerLength(c.Op)
+	lastAdmitted, refused := reply[1:], reply[1+length:]
 	for toAdmit := reply[0]; c != nil; c, toAdmit = c.next, toAdmit-1 {
 		item := &c.Items[0]
 		if toAdmit <= 0 {
-			item.decode(now, reply[1+answerLength(c.Op, &item.Check):])
+			item.decode(c.Op, now, refused)
 			continue
 		}
-		if item.decode(now, reply[1:]); toAdmit > 1 {
-			later := (toAdmit - 1) * item.Cost
-			item.Remaining, item.Used, item.UntilNext = item.Remaining+later, item.Used-later, 0
-			if item.Limit.Algorithm == backend.Bucket { // this one's units drain before theirs
-				sooner := algo.DrainTime(item.Limit, later)
-				item.ResetAfter, item.Receipt = item.ResetAfter-sooner, item.Receipt-sooner
-			}
+		item.decode(c.Op, now, lastAdmitted)
+		later := (toAdmit - 1) * item.Cost
+		item.Remaining, item.Used = item.Remaining+later, item.Used-later
+		if later > 0 && item.Limit.Algorithm == backend.Bucket { // this call's units drain before the later ones
+			sooner := algo.DrainTime(item.Limit, later)
+			item.ResetAfter, item.Receipt = item.ResetAfter-sooner, item.Receipt-sooner
 		}
 	}
+	return refused[length:]
 }
 
-func (item *Item) decode(now int64, answer []int64) {
-	packed, delay, resetAfter := answer[0], answer[1], answer[2]
-	item.Allowed, item.Banned, item.Remaining = packed&1 != 0, packed&2 != 0, packed>>2
-	item.Capacity, item.Delay, item.ResetAfter, item.At = algo.Capacity(item.Limit, item.MayQueue), delay, resetAfter, now
-	item.Used, item.Remaining, item.RefillAfter = item.Capacity-item.Remaining, max(item.Remaining, 0), 0
-	if item.Banned {
-		item.Remaining = 0
+func (item *Item) decode(op backend.Op, now int64, reply []int64) (rest []int64) {
+	answer, rest := reply[:item.answerLength(op)], reply[item.answerLength(op):]
+	cost := item.Cost
+	if op == backend.Settle {
+		item.TurnReturned, answer, cost = answer[0] != 0, answer[1:], 1
 	}
-	if item.WantsRefill && item.Allowed && item.Remaining < item.Capacity {
-		item.RefillAfter = answer[shortAnswer]
+	allowed, left, delay, resetAfter := answer[0]&1 != 0, answer[0]>>1, answer[1], answer[2]
+	capacity := algo.Capacity(item.Limit, item.MayQueue)
+
+	item.Count = Count{At: now, Used: capacity - left, FullAfter: resetAfter}
+	if !allowed {
+		item.Count.Freed, item.Count.FreedAfter = cost-left, delay
+	} else if delay > 0 && !queued(item.Limit) {
+		item.Count.Freed, item.Count.FreedAfter, delay = 1, delay, 0
 	}
-	if item.Allowed && !queued(item.Limit) {
-		item.UntilNext, item.Delay = delay, 0
+	if item.Limit.Ban > 0 {
+		item.Count.BanLeft = answer[len(answer)-1]
 	}
-	if item.Limit.Algorithm != backend.Concurrency { // a lease's receipt is chosen before it is sent
-		item.Receipt = now + resetAfter
+	if op == backend.Settle {
+		return rest
 	}
+
+	receipt := item.Receipt // a lease's receipt is chosen before it is sent
+	if item.Limit.Algorithm != backend.Concurrency {
+		receipt = now + resetAfter
+	}
+	item.Result = backend.Result{
+		Allowed: allowed, Capacity: capacity, Remaining: max(left, 0), Used: item.Count.Used,
+		Delay: delay, ResetAfter: resetAfter, At: now, Receipt: receipt,
+	}
+	if item.WantsRefill && allowed && left < capacity {
+		item.RefillAfter = answer[3]
+	}
+	ApplyBan(&item.Result, item.Count.BanLeft)
+	return rest
+}
+
+// ApplyBan turns a result into a refusal, if the key is banned for that much longer.
+func ApplyBan(r *backend.Result, left int64) {
+	if left <= 0 {
+		return
+	}
+	if r.Allowed {
+		r.Delay = 0
+	}
+	r.Allowed, r.Banned, r.Remaining, r.RefillAfter = false, true, 0, 0
+	r.Delay, r.ResetAfter = max(r.Delay, left), max(r.ResetAfter, left)
+}
+
+// ChargeReceipt returns the receipt that refunds what a Settle charged, after its reply.
+func (item *Item) ChargeReceipt() int64 {
+	if a := item.Limit.Algorithm; item.Lasts > 0 && (a == backend.SlidingWindow || a == backend.SlidingLog) {
+		return item.Count.At + item.Lasts
+	}
+	return item.Count.At + item.Count.FullAfter
 }

@@ -6,63 +6,62 @@ import (
 	"github.com/ratelimit/ratelimit/core/backend"
 )
 
-// Settings is what a run needs beside its calls. Times are in microseconds.
+// Settings is what a script needs beside its calls. Times are in microseconds.
 type Settings struct {
-	// Now is the time or, unless CallersClock is set, a guess at Redis's.
+	// Now is the time if CallersClock is set, and otherwise an estimate of Redis's time.
 	Now          int64
 	CallersClock bool
 	Lease        int64
 }
 
-// An Encoder turns calls into the arguments of a script. It keeps its buffers from run to run.
+// An Encoder turns calls into the arguments of a script. It reuses its buffers.
 type Encoder struct {
 	keys    map[string]int
-	shapes  []shape
-	places  []place
-	keyUses []keyUse // by place in KEYS
+	params  []params
+	refs    []ref    // one for each item
+	keyUses []keyUse // one for each entry of KEYS
 	input   []byte
-	// sent is the last input, which the next one often equals. A hook may keep it, so it is never changed.
-	sent *string
+	// lastInput is the last input as a string, which the next one often equals.
+	lastInput any
 }
 
-// A place is where an item's shape is in the list of them and its key in KEYS, counted from 1.
-type place struct{ shape, key int }
+// A ref is the index of an item's params in their list, and of its key in KEYS. Both count from 1.
+type ref struct{ params, key int }
 
-// A keyUse is how many items a key has, and the first call and the shape of the crowd on it.
+// A keyUse is how many items use a key, and the merged calls that the next one may join.
 type keyUse struct {
-	items  int
-	leader *Call
-	shape  int
+	items       int
+	first, last *Call
+	params      int
 }
 
-// Encode returns the script for the calls and its command, of which the first two words are left blank.
+// Encode returns the script for the calls, and its command with the first two words left blank.
 func (e *Encoder) Encode(calls []*Call, settings Settings) (*Source, []any) {
 	if e.keys == nil {
 		e.keys = make(map[string]int)
 	}
 	clear(e.keys)
 	clear(e.keyUses)
-	e.shapes, e.places, e.keyUses = e.shapes[:0], e.places[:0], e.keyUses[:0]
+	e.params, e.refs, e.keyUses = e.params[:0], e.refs[:0], e.keyUses[:0]
 
-	used := usedBy(calls)
+	needed := featuresOf(calls)
 	args := make([]any, 3, 4+len(calls))
 	for _, call := range calls {
 		for i := range call.Items {
 			item := &call.Items[i]
 			key, known := e.keys[item.Name]
 			if !known {
-				key, args, e.keyUses = len(args)-2, append(args, &item.Name), append(e.keyUses, keyUse{})
+				key, args, e.keyUses = len(args)-2, append(args, item.Name), append(e.keyUses, keyUse{})
 				e.keys[item.Name] = key
-				if used&usesBan != 0 { // for every key, since another check of it may have a ban
+				if needed&withBan != 0 { // for every key, since another check of it may have a ban
 					args, e.keyUses = append(args, item.Name+":ban"), append(e.keyUses, keyUse{})
 				}
 			}
 			e.keyUses[key-1].items++
-			e.places = append(e.places, place{e.shapeOf(call.Op, &item.Check), key})
+			e.refs = append(e.refs, ref{e.indexOf(paramsOf(call.Op, item)), key})
 		}
-		e.gather(call, e.places[len(e.places)-1])
-		if call.crowd == 0 {
-			used |= usesCrowd
+		if e.merge(call, e.refs[len(e.refs)-1]) {
+			needed |= withMerged
 		}
 	}
 	args[2] = len(args) - 3
@@ -71,121 +70,108 @@ func (e *Encoder) Encode(calls []*Call, settings Settings) (*Source, []any) {
 	if settings.CallersClock {
 		input = input.number("now", settings.Now)
 	}
-	if e.isRow(calls) {
-		used, input = used|usesRow, e.shapes[0].terms(input, settings)
-		if used&usesCrowd != 0 {
-			input = e.listCrowds(input)
+	if e.isSingleLimit(calls) {
+		needed, input = needed|singleLimit, e.params[0].writeLimit(input, settings)
+		if needed&withMerged != 0 {
+			input = e.listMerged(input)
 		}
 	} else {
 		input = e.listCalls(e.listChecks(input, settings), calls)
 	}
 	e.input = input.close()
-	if e.sent == nil || *e.sent != string(e.input) {
-		e.sent = new(string(e.input))
+	if last, _ := e.lastInput.(string); last != string(e.input) {
+		e.lastInput = string(e.input)
 	}
-	return used.source(), append(args, e.sent)
+	return needed.source(), append(args, e.lastInput)
 }
 
-func usedBy(calls []*Call) (used uses) {
+func featuresOf(calls []*Call) (needed features) {
 	for _, call := range calls {
+		if call.Op == backend.Settle {
+			needed |= withSettle
+		}
 		for i := range call.Items {
 			l := call.Items[i].Limit
-			used |= 1 << l.Algorithm
+			needed |= 1 << l.Algorithm
 			if l.Ban > 0 || call.Op == backend.Reset {
-				used |= usesBan
+				needed |= withBan
 			}
 			if l.Grid != nil {
-				used |= usesGrid
+				needed |= withGrid
 			}
 		}
 	}
-	return used
+	return needed
 }
 
-// isRow tells whether row.lua can decide the calls.
-func (e *Encoder) isRow(calls []*Call) bool {
-	return len(e.shapes) == 1 && len(e.places) == len(calls) && calls[0].plain() &&
-		(len(e.keyUses) == len(calls) || calls[0].gregarious())
+// isSingleLimit tells whether single.lua can decide the calls.
+func (e *Encoder) isSingleLimit(calls []*Call) bool {
+	return len(e.params) == 1 && len(e.refs) == len(calls) && calls[0].isSingleCharge() &&
+		(len(e.keyUses) == len(calls) || calls[0].mergeable())
 }
 
-// gather adds a call to the crowd on its key, or starts one. All calls in a batch are waiting at the
-// same moment, so any order is a right one.
-func (e *Encoder) gather(call *Call, at place) {
-	call.crowd, call.next = 1, nil
-	if !call.gregarious() {
-		return
+// merge adds a call to the equal calls on its key, and tells whether there were any. All calls in a batch
+// are waiting at the same moment, so any order is correct.
+func (e *Encoder) merge(call *Call, at ref) bool {
+	call.merged, call.next = 1, nil
+	if !call.mergeable() {
+		return false
 	}
 	use := &e.keyUses[at.key-1]
-	if use.shape != at.shape {
-		use.leader, use.shape = call, at.shape
-		return
+	if use.params != at.params {
+		use.first, use.last, use.params = call, call, at.params
+		return false
 	}
-	use.leader.crowd++
-	call.crowd, call.next, use.leader.next = 0, use.leader.next, call
+	use.first.merged++
+	call.merged, use.last.next, use.last = 0, call, call
+	return true
 }
 
-// listCrowds writes the list that row.lua describes.
-func (e *Encoder) listCrowds(input object) object {
-	crowds := input.list("crowds")
+// listMerged writes the list that single.lua describes.
+func (e *Encoder) listMerged(input object) object {
+	merged := input.list("merged")
 	for i, use := range e.keyUses {
 		if use.items > 1 {
-			crowds = crowds.number(i + 1).number(use.items)
+			merged = merged.number(i + 1).number(use.items)
 		}
 	}
-	return crowds.close()
+	return merged.close()
 }
 
 func (e *Encoder) listChecks(input object, settings Settings) object {
 	checks := input.list("checks")
-	for _, s := range e.shapes {
-		checks = list(s.terms(s.role(checks.object()), settings).close())
+	for _, p := range e.params {
+		checks = list(p.writeLimit(p.writeOperation(checks.object()), settings).close())
 	}
 	return checks.close()
 }
 
 // listCalls writes the list that batch.lua describes.
 func (e *Encoder) listCalls(input object, calls []*Call) object {
-	numbers := input.list("calls")
-	var row place // of the last call in the row that is being written, or zero
-	endRow := func() {
-		if row.key > 0 {
-			numbers, row = numbers.number(row.key), place{}
-		}
-	}
-	places := e.places
+	numbers, refs := input.list("calls"), e.refs
 	for _, call := range calls {
-		own, head := places[:len(call.Items)], len(call.Items)
-		places = places[len(own):]
-		alone := call.plain() && e.keyUses[own[0].key-1].items == 1
-		switch {
-		case call.crowd == 0:
+		own, size := refs[:len(call.Items)], len(call.Items)
+		refs = refs[len(own):]
+		if call.merged == 0 {
 			continue
-		case alone && own[0] == place{row.shape, row.key + 1}:
-			row.key++
-			continue
-		case call.crowd > 1:
-			head = -call.crowd
+		} else if call.merged > 1 {
+			size = -call.merged
 		}
-		if endRow(); alone {
-			head, row = 0, own[0]
-		}
-		numbers = numbers.number(head)
+		numbers = numbers.number(size)
 		for _, at := range own {
-			numbers = numbers.number(at.shape).number(at.key)
+			numbers = numbers.number(at.params).number(at.key)
 		}
 	}
-	endRow()
 	return numbers.close()
 }
 
-// shapeOf returns the check's place in the list of shapes, counted from 1.
-func (e *Encoder) shapeOf(op backend.Op, c *backend.Check) int {
-	s := shapeFor(op, c)
+// indexOf returns the index of p in the list of params, counted from 1, and adds it if it is new.
+func (e *Encoder) indexOf(p params) int {
 	const searched = 8
-	recent := max(len(e.shapes)-searched, 0)
-	if i := slices.IndexFunc(e.shapes[recent:], s.equal); i >= 0 {
+	recent := max(len(e.params)-searched, 0)
+	if i := slices.IndexFunc(e.params[recent:], p.equal); i >= 0 {
 		return recent + i + 1
 	}
-	e.shapes = append(e.shapes, s)
-	return len(e.shapes)
+	e.params = append(e.params, p)
+	return len(e.params)
 }

@@ -31,7 +31,9 @@ func (c *collector) Apply(_ context.Context, op backend.Op, checks []backend.Che
 		checks[i].Receipt = c.receipts
 		names = append(names, check.Scope.Name()+":"+check.Key+":"+check.Limit.ID)
 	}
-	c.calls = append(c.calls, NewCall(op, checks, names))
+	call := new(Call)
+	call.Init(op, checks, names)
+	c.calls = append(c.calls, call)
 	return context.Canceled
 }
 
@@ -76,14 +78,14 @@ func TestABatchIsDecidedAsItsCallsWouldBeInTurn(t *testing.T) {
 			harness.Must(t, client.Process(ctx, cmd))
 			_, _, err = Decode(batch.calls, cmd.Val())
 			harness.Must(t, err)
-			for _, leader := range batch.calls {
-				for call := leader; leader.crowd > 0 && call != nil; call = call.next {
+			for _, first := range batch.calls {
+				for call := first; first.merged > 0 && call != nil; call = call.next {
 					compare(t, memory, call)
 				}
 			}
 		}
 	}
-	for _, u := range []uses{usesRow, usesRow | usesCrowd, usesCrowd} {
+	for _, u := range []features{singleLimit, singleLimit | withMerged, withMerged} {
 		if u |= 1 << backend.Bucket; !scripts[u.source()] {
 			t.Errorf("no batch used the script %b", u)
 		}
@@ -99,8 +101,8 @@ func compare(t *testing.T, memory core.Store, call *Call) {
 	harness.Must(t, memory.Apply(t.Context(), call.Op, checks))
 	for i, item := range call.Items {
 		got, want := item.Result, checks[i].Result
-		// In a crowd, the time until a bucket is whole is worked back from its last member's.
-		if late := got.ResetAfter - want.ResetAfter; late == 1 && call.gregarious() && item.Limit.Algorithm == backend.Bucket {
+		// For merged calls, the time until a bucket is full is worked back from the last call's.
+		if late := got.ResetAfter - want.ResetAfter; late == 1 && call.mergeable() && item.Limit.Algorithm == backend.Bucket {
 			got.ResetAfter--
 		}
 		if got.Receipt, want.Receipt = 0, 0; got != want {

@@ -7,7 +7,6 @@ import (
 	"encoding/hex"
 	"fmt"
 	"math/bits"
-	"regexp"
 	"strings"
 	"sync/atomic"
 
@@ -17,93 +16,82 @@ import (
 //go:embed lua
 var files embed.FS
 
-// A Source is a script's text and the name under which Redis caches it.
+// A Source is a script's text, and the name under which Redis caches it.
 type Source struct{ Text, SHA string }
 
-// uses is what a batch needs of a script: a bit for each algorithm, and the others below. Lua builds every
-// function of a script on each run, so a batch gets a script of only the parts that it uses.
-type uses uint16
+// features is what a batch needs from its script: one bit for each algorithm, and the others below. Lua
+// creates every function of a script on each run, so a script has only the files that its batch needs.
+type features uint16
 
 const (
-	usesBan uses = 1
+	withBan features = 1
 
-	usesGrid  uses = 1 << len(algorithms)
-	usesCrowd      = usesGrid << 1
-	// usesRow tells that row.lua decides the batch, in place of batch.lua.
-	usesRow = usesCrowd << 1
-
-	usesStrings = usesBan | 1<<backend.FixedWindow | 1<<backend.SlidingWindow | 1<<backend.Bucket | 1<<backend.WarmingBucket
+	withGrid   features = 1 << len(algorithms)
+	withMerged          = withGrid << 1
+	withSettle          = withGrid << 2
+	// singleLimit tells that single.lua decides the batch, in place of batch.lua.
+	singleLimit = withGrid << 3
 )
 
-// algorithms lists, by its bit, each algorithm's field in the Lua table of them, and its files.
+// algorithms gives each algorithm's name in the Lua table, the files that decide, and the files that settle.
 var algorithms = [...]struct {
-	name  string
-	files []string
+	name           string
+	decide, settle []string
 }{
-	0:                     {"ban", []string{"pair", "ban"}},
-	backend.FixedWindow:   {"fixed", []string{"pair", "fixed"}},
-	backend.SlidingWindow: {"window", []string{"window", "sliding"}},
-	backend.SlidingLog:    {"log", []string{"sorted", "log", "sliding"}},
-	backend.Bucket:        {"bucket", []string{"bucket"}},
-	backend.WarmingBucket: {"warming", []string{"warming"}},
-	backend.Concurrency:   {"slots", []string{"sorted", "slots"}},
+	backend.FixedWindow:   {"fixed", []string{"pair", "fixed"}, []string{"fixed_settle"}},
+	backend.SlidingWindow: {"window", []string{"window", "sliding"}, []string{"window_settle", "sliding_settle"}},
+	backend.SlidingLog:    {"log", []string{"sorted", "log", "sliding"}, []string{"log_settle", "sliding_settle"}},
+	backend.Bucket:        {"bucket", []string{"bucket"}, []string{"bucket_settle"}},
+	backend.WarmingBucket: {"warming", []string{"warming"}, []string{"warming_settle"}},
+	backend.Concurrency:   {"permits", []string{"sorted", "permits"}, []string{"permits_settle"}},
 }
 
-var sources [usesRow << 1]atomic.Pointer[Source]
+var sources [singleLimit << 1]atomic.Pointer[Source]
 
-func (u uses) source() *Source {
-	if s := sources[u].Load(); s != nil {
+func (f features) source() *Source {
+	if s := sources[f].Load(); s != nil {
 		return s
 	}
-	text := inlineConstants(u.compose())
+	text := f.join()
 	sum := sha1.Sum([]byte(text))
-	s := &Source{text, hex.EncodeToString(sum[:])}
-	sources[u].Store(s)
-	return s
+	sources[f].CompareAndSwap(nil, &Source{text, hex.EncodeToString(sum[:])})
+	return sources[f].Load()
 }
 
-func (u uses) compose() string {
-	text := lua("prelude") + fmt.Sprintf("local READS_STRINGS = %t\n", u&usesStrings != 0)
-	if u&usesGrid != 0 {
+func (f features) join() string {
+	text := lua("prelude")
+	if f&withGrid != 0 {
 		text += lua("grid")
 	}
 	text += lua("state")
-	if u&usesCrowd != 0 {
-		text += lua("crowd")
+	if f&withMerged != 0 {
+		text += lua("merged")
 	}
-	if u&usesRow != 0 { // it has one algorithm, and no ban
-		for _, file := range algorithms[bits.TrailingZeros16(uint16(u))].files {
-			needed, _, _ := strings.Cut(lua(file), "-- A row needs nothing below.")
-			text += needed
-		}
-		return text + lua("row")
+	if f&singleLimit != 0 { // it has one algorithm, and no ban
+		return text + lua(algorithms[bits.TrailingZeros16(uint16(f))].decide...) + lua("single")
 	}
 	text += "local algorithms = {}\n"
+	if f&withBan != 0 {
+		text += "do\n" + lua("pair", "ban") + "end\n"
+	}
 	for bit, algorithm := range algorithms {
-		if u&(1<<bit) != 0 {
-			text += fmt.Sprintf("do\n%salgorithms.%s = algorithm\nend\n", lua(algorithm.files...), algorithm.name)
+		if algorithm.name == "" || f&(1<<bit) == 0 {
+			continue
 		}
+		functions, settle := lua(algorithm.decide...), "nil"
+		if f&withSettle != 0 {
+			functions, settle = functions+lua(algorithm.settle...), "settle"
+		}
+		text += fmt.Sprintf("do\n%salgorithms.%s = { load = load, decide = decide, save = save, settle = %s }\nend\n", functions, algorithm.name, settle)
 	}
 	return text + lua("batch")
 }
 
-func lua(names ...string) (text string) {
+func lua(names ...string) string {
+	var text strings.Builder
 	for _, name := range names {
 		file, _ := files.ReadFile("lua/" + name + ".lua") // embedded, so it is there
-		text += string(file)
+		text.Write(file)
 	}
-	return text
-}
-
-var constant = regexp.MustCompile(`(?m)^local ([A-Z_]+) = (.+?)\r?$`)
-
-// inlineConstants writes the value of each local that is named in capitals where it is used. Lua 5.1 has
-// no constants, and would allocate a cell for each on every run.
-func inlineConstants(text string) string {
-	definitions := constant.FindAllStringSubmatch(text, -1)
-	text = constant.ReplaceAllString(text, "")
-	for _, d := range definitions {
-		text = regexp.MustCompile(`\b`+d[1]+`\b`).ReplaceAllLiteralString(text, "("+d[2]+")")
-	}
-	return text
+	return text.String()
 }

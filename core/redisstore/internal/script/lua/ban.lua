@@ -1,27 +1,26 @@
--- A ban's two numbers are when another may start (ends) and when it lifts (used).
+-- A ban stores two numbers: when another ban may start (ends), and when this one lifts (used).
 
-local function begin(ban, c, delay)
+local function start(ban, c, delay)
   if ban.ends > now then return end
   ban.used, ban.dirty = now + c.ban, true
-  ban.ends = c.algorithm == algorithms.slots and ban.used or math.max(ban.used, now + delay)
+  ban.ends = c.algorithm == algorithms.permits and ban.used or math.max(ban.used, now + delay)
 end
 
-local function enforce(ban, c, allowed, remaining, delay, resetAfter)
-  local final = c.mayQueue or delay > c.patience
-  if c.algorithm == algorithms.slots then final = c.patience == 0 end
+-- Starts the ban on a final refusal, and tells whether the key is banned.
+local function enforce(ban, c, allowed, delay)
+  local final = c.mayQueue or delay > c.waitBudget
+  if c.algorithm == algorithms.permits then final = c.waitBudget == 0 end
   if not allowed and c.mayBan and final then
-    begin(ban, c, delay)
+    start(ban, c, delay)
   elseif allowed and c.mayBan and c.cost > 0 and ban.ends > now and ban.used <= now then
     ban.ends, ban.dirty = now, true
   end
-  local left = ban.used - now
-  if left <= 0 then return false, allowed, remaining, delay, resetAfter end
-  return true, false, remaining, math.max(allowed and 0 or delay, left), math.max(resetAfter, left)
+  return ban.used > now
 end
 
-local function strike(ban, c, s)
+local function banIfExhausted(ban, c, s)
   local allowed, _, delay = c.algorithm.decide(s, c, 1, false)
-  if not allowed then begin(ban, c, delay) end
+  if not allowed then start(ban, c, delay) end
 end
 
-local algorithm = { load = load, save = save, enforce = enforce, strike = strike }
+algorithms.ban = { load = load, save = save, enforce = enforce, banIfExhausted = banIfExhausted }

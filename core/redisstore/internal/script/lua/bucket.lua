@@ -5,7 +5,7 @@ local SPLIT = 2 ^ 27 + 1
 -- Returns the quotient and remainder of (a * b + c) / d.
 local function divide(a, b, c, d)
   local rest, quotient = a * b, 0
-  if rest >= EXACT / 4 then
+  if rest >= MAX_EXACT / 4 then
     -- Dekker's product: each factor is split into a high and a low half, whose products are exact.
     quotient = math.floor(rest / d)
     local ha, hb, hq, hd = a * SPLIT, b * SPLIT, quotient * SPLIT, d * SPLIT
@@ -31,8 +31,8 @@ local function load(s, _, text, c)
     local ends, early, speed = match(text, '^0*([0-9]+) ([0-9]+) ([0-9]+)$')
     if not ends then return false end
     ends, early, speed = ends + 0, early + 0, speed + 0
-    if ends >= EXACT or early >= speed or speed >= 2 ^ 40 then return false end
-    s.stored = ends
+    if ends >= MAX_EXACT or early >= speed or speed >= 2 ^ 40 then return false end
+    s.storedEnds = ends
     if ends > now then
       s.ends, s.speed, s.used, s.ticks = ends, speed, divide(ends - now, speed, -early, c.unit)
       return true
@@ -44,13 +44,13 @@ end
 
 local function fill(s, c, units, ticks, speed)
   local time, early = drain(units, ticks, c.unit, speed)
-  if time > HORIZON then time, early, units, ticks = HORIZON, 0, divide(HORIZON, speed, 0, c.unit) end
+  if time > MAX_DRAIN_TIME then time, early, units, ticks = MAX_DRAIN_TIME, 0, divide(MAX_DRAIN_TIME, speed, 0, c.unit) end
   s.ends, s.early, s.speed, s.used, s.ticks, s.dirty = now + time, early, speed, units, ticks, true
 end
 
-local function decide(s, c, cost, commit, patient)
+local function decide(s, c, cost, commit, longestWait)
   local reachable, reachableTicks = c.reachable, c.reachableTicks
-  if patient then reachable, reachableTicks = c.room, c.roomTicks end
+  if longestWait then reachable, reachableTicks = c.room, c.roomTicks end
   local units, ticks = s.used, s.ticks
   local after, delay = units + cost, 0
   local allowed = after < reachable or (after == reachable and ticks <= reachableTicks)
@@ -67,24 +67,3 @@ local function decide(s, c, cost, commit, patient)
 end
 
 local function save(s) return format('%d %d %d', s.ends, s.early, s.speed) end
-
--- A row needs nothing below.
-
-local function settle(s, c)
-  local units, ticks = s.used, s.ticks
-  if c.cost > 0 then
-    if units + c.cost >= MAX_USED then return fill(s, c, MAX_USED, 0, c.speed) end
-    return fill(s, c, units + c.cost, ticks, c.speed)
-  end
-  local followed = c.queued and s.ends ~= c.receipt and (units > c.size or (units == c.size and ticks > 0))
-  if followed or c.receipt <= now or s.ends == now then return end
-  local undrained, undrainedTicks = divide(c.receipt - now, s.speed, 0, c.unit)
-  if undrained >= -c.cost then undrained, undrainedTicks = -c.cost, 0 end
-  units, ticks = units - undrained, ticks - undrainedTicks
-  if ticks < 0 then units, ticks = units - 1, ticks + c.unit end
-  if units < 0 then units, ticks = 0, 0 end
-  fill(s, c, units, ticks, s.speed)
-  return true
-end
-
-local algorithm = { load = load, decide = decide, settle = settle, save = save }

@@ -1,46 +1,62 @@
--- The reply is the time, the number of unreadable keys that were replaced, and for each check of a
--- take or a peek three numbers: (capacity - used) * 4 + flags, the delay and the time until reset. A
--- check that wants the time until its quota grows has a fourth, and a refund of a turn has one. If a unit
--- would not pass after an admitted check that did not queue, its delay is instead the time until one would.
-local ALLOWED = 1
-local BANNED = 2
+-- The reply starts with the time and the number of invalid keys that were replaced. Then each check,
+-- except in a reset, has an answer:
+--   (capacity - used) * 2, plus 1 if it is allowed
+--   the delay; after a charge that left nothing and had no queue, the time until one unit would pass
+--   the time until the quota is full again
+--   only if the check wants it, the time until the quota grows
+-- batch.lua and merged.lua add to this.
+local reply, length = { now, 0, nil, nil, nil }, 2 -- with room for one answer
+local texts = call('MGET', unpack(KEYS))
 
-local reply = { now, 0, nil, nil, nil } -- with room for one answer
-local texts = READS_STRINGS and call('MGET', unpack(KEYS)) or {} -- source.go defines it
-
--- Returns the state of KEYS[k], in s if that is given. A key that makes no sense is started afresh.
+-- Returns the state of KEYS[k], in s if that is given. An invalid key is deleted and starts from zero.
 local function read(load, k, c, s)
-  -- Five fields make room for eight, which spares the algorithms' own the growing.
-  s = s or { ends = now, stored = 0, dirty = false, used = 0, count = 0 }
-  if load(s, KEYS[k], texts[k], c) then return s end
-  reply[2], texts[k] = reply[2] + 1, false
-  call('DEL', KEYS[k])
-  assert(load(s, KEYS[k], false, c), 'a key cannot be read')
+  -- Five fields make room for eight, so the table does not grow when an algorithm adds its own.
+  s = s or { ends = now, storedEnds = 0, dirty = false, used = 0, expiresIn = false }
+  if not load(s, KEYS[k], texts[k], c) then
+    reply[2], texts[k] = reply[2] + 1, false
+    call('DEL', KEYS[k])
+    assert(load(s, KEYS[k], false, c), 'a key cannot be read')
+  end
+  -- A window that ends well over a period from now was written on a clock that was ahead. Its key is
+  -- made to expire within one period. Its value stays, so setting the clock back gives no extra quota.
+  s.expiresIn = false
+  if c.period and s.ends > now + c.period + 1e6 then
+    s.expiresIn = call('PTTL', KEYS[k]) * 1e3 + 1e3
+    if s.expiresIn <= 0 or s.expiresIn > c.period then
+      s.expiresIn = c.period
+      call('PEXPIRE', KEYS[k], format('%d', math.max(math.floor(c.period / 1e3) - 1, 1)))
+    end
+  end
   return s
 end
 
--- Overwriting in place, behind leading zeros if need be, takes a third of the time of setting afresh.
--- Readers skip the zeros, which miniredis's Lua would take for octal.
-local function store(s, key, old, text)
-  if not text then return end
-  local spare, ends = old and #old - #text or -1, s.ends
-  if spare >= 0 and ends - ends % EXPIRY_STEP <= s.stored then
-    call('SETRANGE', key, '0', spare == 0 and text or string.rep('0', spare) .. text)
-  else
-    call('SETEX', key, lifetime(ends), text)
+-- Overwriting in place, with leading zeros if the text is shorter, takes a third of the time of SETEX.
+-- Readers skip the zeros, which miniredis's Lua would read as octal.
+local function write(s, k, text)
+  if text then
+    local old, ends = texts[k], s.ends
+    local spare = old and #old - #text or -1
+    if spare >= 0 and ends - ends % EXPIRY_STEP <= s.storedEnds then
+      call('SETRANGE', KEYS[k], '0', spare == 0 and text or string.rep('0', spare) .. text)
+    else
+      call('SETEX', KEYS[k], secondsToLive(ends), text)
+    end
   end
+  if s.expiresIn then call('PEXPIRE', KEYS[k], format('%d', math.max(math.floor(s.expiresIn / 1e3) - 1, 1))) end
 end
 
-local function answer(at, decide, s, c, cost, commit)
-  local allowed, remaining, delay, resetAfter = decide(s, c, cost, commit)
-  if remaining == 0 and commit and allowed and not c.queued then
-    local _, _, untilNext = decide(s, c, 1, false)
-    delay = untilNext
+-- Decides a check, and adds its answer to the reply.
+local function answer(decide, s, c, cost, commit)
+  local allowed, left, delay, resetAfter = decide(s, c, cost, commit)
+  local at, _ = length, nil
+  if left == 0 and commit and allowed and not c.queued then _, _, delay = decide(s, c, 1, false) end
+  reply[at + 1], reply[at + 2], reply[at + 3], length = left * 2 + (allowed and 1 or 0), delay, resetAfter, at + 3
+  if c.wantsRefill then
+    _, _, reply[at + 4] = decide(s, c, math.min(math.max(left, 0) + 1, c.capacity), false, true)
+    length = at + 4
   end
-  reply[at + 1], reply[at + 2], reply[at + 3] = remaining * 4 + (allowed and ALLOWED or 0), delay, resetAfter
-  if c.width == 4 then
-    local _, _, refill = decide(s, c, math.min(math.max(remaining, 0) + 1, c.capacity), false, true)
-    reply[at + 4] = refill
+  if s.expiresIn then
+    if commit and allowed then s.expiresIn = c.period end
+    for i = at + 2, length do reply[i] = math.min(reply[i], s.expiresIn) end
   end
-  return allowed, remaining, delay, resetAfter
 end

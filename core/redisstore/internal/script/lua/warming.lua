@@ -26,7 +26,7 @@ local function setPace(s, ahead, warmth)
 end
 
 local function spend(s, c, units)
-  setPace(s, min(s.ahead + time(c, s.warmth, units), HORIZON), min(s.warmth + units * (c.unit / c.speed), c.warmUp))
+  setPace(s, min(s.ahead + time(c, s.warmth, units), MAX_DRAIN_TIME), min(s.warmth + units * (c.unit / c.speed), c.warmUp))
 end
 
 local function load(s, _, text)
@@ -34,16 +34,16 @@ local function load(s, _, text)
   if text then
     at, ahead, warmth = match(text, '^0*([0-9]+) (%d[%d.e+-]*) (%d[%d.e+-]*)$')
     at, ahead, warmth = tonumber(at), tonumber(ahead), tonumber(warmth)
-    if not (at and ahead and warmth) or at + ahead + warmth >= EXACT then return false end
+    if not (at and ahead and warmth) or at + ahead + warmth >= MAX_EXACT then return false end
   end
-  s.stored, ahead = at + math.ceil(ahead + warmth), ahead - (now - at)
-  s.ends, s.ahead, s.warmth = s.stored, max(ahead, 0), max(warmth + min(ahead, 0), 0)
+  s.storedEnds, ahead = at + math.ceil(ahead + warmth), ahead - (now - at)
+  s.ends, s.ahead, s.warmth = s.storedEnds, max(ahead, 0), max(warmth + min(ahead, 0), 0)
   return true
 end
 
-local function decide(s, c, cost, commit, patient)
+local function decide(s, c, cost, commit, longestWait)
   local turn = s.ahead + time(c, s.warmth, max(cost - 1, 0))
-  local delay = wholeMicros(turn - (patient and c.reach or c.reachable))
+  local delay = wholeMicros(turn - (longestWait and c.reach or c.reachable))
   local allowed = delay == 0
   if allowed and commit then
     spend(s, c, cost)
@@ -54,16 +54,3 @@ local function decide(s, c, cost, commit, patient)
 end
 
 local function save(s) return format('%d %.17g %.17g', now, s.ahead, s.warmth) end
-
--- A row needs nothing below.
-
-local function settle(s, c)
-  if c.cost > 0 then return spend(s, c, c.cost) end
-  if s.ahead == 0 or now + wholeMicros(s.ahead) ~= c.receipt then return end
-  local flat = -c.cost * (c.unit / c.speed)
-  local before = max(s.warmth - flat, 0)
-  setPace(s, max(s.ahead - (s.warmth < c.warmUp and time(c, before, -c.cost) or flat), 0), before)
-  return true
-end
-
-local algorithm = { load = load, decide = decide, settle = settle, save = save }

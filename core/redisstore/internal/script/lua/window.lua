@@ -1,5 +1,7 @@
 -- The older runs stay as text, ",ends count" each, so that a decision parses only the oldest.
 
+local MAX_WALK, skipEnded, skipUnits -- a window has few runs, so it always walks them
+
 local function readRuns(s, _, text)
   local comma = text and string.find(text, ',', 1, true)
   if not comma then
@@ -18,22 +20,21 @@ end
 local function setRun(s, ends, was, is)
   local run = is > 0 and format(',%d %d', ends, is) or ''
   s.older, s.cursor = string.sub(s.older, s.cursor), 1
-  s.older = was == 0 and s.older .. run or string.gsub(s.older, format(',%d %d', ends, was), run, 1)
+  if was > 0 then
+    s.older = string.gsub(s.older, format(',%d %d', ends, was), run, 1)
+    return
+  end
+  local at = #s.older + 1
+  if ends < s.ends then -- only a late charge goes before other runs
+    at = 1
+    for after, runEnds in nextRun, s, 1 do
+      if runEnds > ends then break end
+      at = after
+    end
+  end
+  s.older = string.sub(s.older, 1, at - 1) .. run .. string.sub(s.older, at)
 end
 
 local function clearRuns(s) s.older, s.cursor = '', 1 end
 
 local function writeRuns(s, head) return s.older == '' and head or head .. string.sub(s.older, s.cursor) end
-
--- A row needs nothing below.
-
-local function findRun(s, time)
-  for _, ends, count in nextRun, s, s.cursor do
-    if ends >= time then return ends, count end
-  end
-end
-
-local function lastRun(s)
-  local ends, count = match(s.older, ',([0-9]+) ([0-9]+)$', s.cursor)
-  return tonumber(ends), tonumber(count)
-end

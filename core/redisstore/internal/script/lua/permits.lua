@@ -1,11 +1,11 @@
--- A lease is the member "receipt count", scored by when it runs out.
+-- A lease is the member "receipt count", scored by when it expires.
 
 local RETRY = 1e6
 
 local function load(s, key)
   local head = readSorted(s, key, '0')
-  s.used, s.trim = tonumber(match(head or '0', '^%d+$') or EXACT), false
-  if not head or s.used >= EXACT then return not head end
+  s.used, s.trim = tonumber(match(head or '0', '^%d+$') or MAX_EXACT), false
+  if not head or s.used >= MAX_EXACT then return not head end
   for _, lease in ipairs(call('ZRANGEBYSCORE', key, '1', format('%d', now))) do
     local _, count = parseMember(lease)
     if not count or count > s.used then return false end
@@ -31,20 +31,7 @@ local function decide(s, c, cost, commit)
 end
 
 local function save(s)
-  writeSorted(s, format('%d', s.used), s.trim)
+  writeSorted(s, format('%d', s.used))
+  if s.trim then call('ZREMRANGEBYSCORE', s.key, '1', format('%d', now)) end
   for _, lease in ipairs(s.released or {}) do call('ZREM', s.key, lease) end
 end
-
--- A row needs nothing below.
-
--- A negative cost ends the lease, and a positive one renews it. One that has run out stays out.
-local function settle(s, c)
-  local lease = format('%d %d', c.receipt, math.abs(c.cost))
-  if (tonumber(call('ZSCORE', s.key, lease)) or 0) <= now then return end
-  if c.cost > 0 then return hold(s, c, c.cost, 0) end
-  s.released = s.released or {}
-  s.released[#s.released + 1] = lease
-  change(s, c, c.cost)
-end
-
-local algorithm = { load = load, decide = decide, settle = settle, save = save, heldThroughReset = true }
