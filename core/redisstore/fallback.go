@@ -1,95 +1,105 @@
 package redisstore
 
 import (
-	"context"
+	"errors"
 	"slices"
 
 	"github.com/ratelimit/ratelimit/core/backend"
 	"github.com/ratelimit/ratelimit/core/internal/algo"
+	"github.com/ratelimit/ratelimit/core/redisstore/internal/dispatch"
+	"github.com/ratelimit/ratelimit/core/redisstore/internal/local"
 )
 
-// fallBack does what can be done without Redis.
-func (s *Store) fallBack(op backend.Op, checks []backend.Check, names []string, cause error) error {
-	switch {
-	case op == backend.Reset:
-		return cause
-	case op == backend.Settle: // a refund is lost, but an extra charge or a ban can hold on this replica
-		owed := slices.DeleteFunc(slices.Clone(checks), func(c backend.Check) bool { return c.Cost < 0 })
-		s.applyLocally(op, owed)
-		return cause
-	case s.outage == failAll && slices.ContainsFunc(checks, enforcing):
-		return cause
-	case s.outage != limitLocally:
-		for i := range checks {
-			checks[i].Result = passing(&checks[i], s.now().UnixMicro())
-			checks[i].Degraded = true
-		}
-		return nil
+// fallBack does what can be done for a call that has no results from Redis.
+func (s *Store) fallBack(op backend.Op, checks []backend.Check, names []string, failed attempt) error {
+	switch op {
+	case backend.Reset:
+		return failed.err
+	case backend.Settle:
+		return s.settleLater(checks, names, failed)
 	}
 
-	s.decideLocally(op, checks, names)
+	var payments []local.Payment
+	var err error
+	inFlight := op == backend.Take && failed.mayRun()
+	switch {
+	case s.outage == limitLocally && !errors.Is(failed.err, dispatch.ErrBacklog): // a backlog is no outage
+		payments = s.fallback.Decide(op, checks, names, inFlight)
+		s.payIfUp(failed.node, payRetryPause)
+	case s.outage != admitAll && slices.ContainsFunc(checks, enforcing):
+		err = failed.err
+	default:
+		s.admitUncounted(checks)
+	}
+	if inFlight {
+		failed.whenOver(func(outcome local.Outcome) { s.useLateReply(failed, outcome, payments) })
+	}
+	return err
+}
+
+func (s *Store) admitUncounted(checks []backend.Check) {
+	now := s.localClock.Time().UnixMicro()
+	for i := range checks {
+		c := &checks[i]
+		capacity := algo.Capacity(c.Limit, c.MayQueue)
+		c.Result = backend.Result{Allowed: true, Degraded: true, Capacity: capacity, Remaining: capacity, At: now}
+	}
+}
+
+// useLateReply makes Redis agree with what the caller of a Take was told in its place. payments is nil if
+// that caller was not counted in this process.
+func (s *Store) useLateReply(take attempt, outcome local.Outcome, payments []local.Payment) {
+	items := take.call.Items
+	answers := make([]backend.Check, len(items))
+	for i := range items {
+		answers[i] = items[i].Check
+	}
+	for i := range items {
+		item, own := &items[i], outcome
+		if own == local.Applied && (item.Cost == 0 || !algo.Charged(answers, &item.Check)) {
+			own = local.NotApplied
+		}
+		switch {
+		case item.Limit.Algorithm == backend.Concurrency:
+			// Ending a lease is safe even if it was never granted.
+			if own == local.Applied || (own == local.Unknown && take.node.queue.Outage() == nil) {
+				take.node.post(algo.Refund(item.Check), item.Name)
+			}
+		case payments != nil:
+			s.fallback.Resolve(payments[i], own, item.Receipt)
+		case own == local.Applied:
+			s.fallback.OweRefund(item)
+		}
+	}
+	s.payIfUp(take.node, 0)
+}
+
+// settleLater keeps a settlement for when Redis is back. It returns an error if any of it may be lost.
+func (s *Store) settleLater(checks []backend.Check, names []string, failed attempt) error {
+	payments := s.fallback.Settle(checks, names, failed.mayRun())
+	if failed.mayRun() {
+		failed.whenOver(func(outcome local.Outcome) {
+			for i, p := range payments {
+				s.fallback.Resolve(p, outcome, failed.call.Items[i].ChargeReceipt())
+			}
+			s.payIfUp(failed.node, 0)
+		})
+		return failed.err
+	}
+	s.payIfUp(failed.node, payRetryPause)
+	if slices.ContainsFunc(checks, func(c backend.Check) bool { return c.Limit.Algorithm == backend.Concurrency }) {
+		return failed.err // the permit stays held until its lease expires
+	}
 	return nil
 }
 
-// decideLocally refuses the keys last seen exhausted, and counts the others in this process.
-func (s *Store) decideLocally(op backend.Op, checks []backend.Check, names []string) {
-	exhausted := make([]*backend.Result, len(checks))
-	for i := range checks {
-		exhausted[i] = s.refusals.exhausted(&checks[i], names[i], s.now())
-		checks[i].Allowed = exhausted[i] == nil
-	}
-	local := slices.Clone(checks)
-	for i := range local {
-		switch c := &local[i]; {
-		case algo.Charged(checks, c):
-		case enforcing(*c):
-			op = backend.Peek
-		default:
-			c.Cost = 0
-		}
-	}
-	s.applyLocally(op, local)
-	for i, c := range local {
-		if exhausted[i] != nil && (c.Allowed || c.Delay < exhausted[i].Delay) {
-			c.Result = *exhausted[i]
-		}
-		checks[i].Result, checks[i].Degraded = c.Result, true
-	}
-}
-
-// passing returns the result of a check that was not counted anywhere.
-func passing(c *backend.Check, now int64) backend.Result {
-	capacity := algo.Capacity(c.Limit, c.MayQueue)
-	return backend.Result{Allowed: true, Capacity: capacity, Remaining: capacity, At: now}
-}
-
-// applyLocally does op in this process, on its share of each limit.
-func (s *Store) applyLocally(op backend.Op, checks []backend.Check) {
+// settleDegraded settles charges that were made in this process.
+func (s *Store) settleDegraded(checks []backend.Check, names []string) {
 	if s.outage != limitLocally {
-		return
+		return // they were not counted
 	}
-	shared := slices.Clone(checks)
-	for i := range shared {
-		c := &shared[i]
-		c.Limit = divide(c.Limit, s.replicas)
-		// A cost that fits the whole quota takes all of a smaller share, rather than never passing.
-		if most := algo.Capacity(c.Limit, c.MayQueue); op != backend.Settle {
-			c.Cost = min(c.Cost, most)
-		} else {
-			c.Cost = max(c.Cost, -most)
-		}
+	s.fallback.Settle(checks, names, false)
+	for _, name := range names {
+		s.payIfUp(s.nodeOf(name), 0)
 	}
-	_ = s.local.Apply(context.Background(), op, shared) // memory does not fail
-	for i := range checks {
-		checks[i].Result = shared[i].Result
-	}
-}
-
-func divide(l *backend.Limit, replicas int64) *backend.Limit {
-	if replicas == 1 {
-		return l
-	}
-	share := *l
-	share.Size, share.Queue, share.Unit = max(l.Size/replicas, 1), l.Queue/replicas, l.Unit*replicas
-	return &share
 }

@@ -37,17 +37,17 @@ func TestStateInFormatV1IsRead(t *testing.T) {
 
 	store := redisstore.New(client, patient, redisstore.WithClock(func() time.Time { return time.Unix(1_800_000_000, 0) }))
 	for text, want := range map[string]string{
-		"fixed 10/h":                              "3 left, retry 0s, whole 10m0s",
-		"fixed 10/h; fixed 20/h":                  "1 left, retry 0s, whole 10m0s",
-		"fixed 10/h aligned=UTC+8":                "7 left, retry 0s, whole 1h0m0s",
-		"calendar 10000/month zone=Asia/Shanghai": "1000 left, retry 0s, whole 392h0m0s",
-		"token-bucket 7/min":                      "4 left, retry 0s, whole 25.714286s",
-		"leaky-bucket 10/10s":                     "0 left, retry 3s, whole 3s",
-		"leaky-bucket 2/s warm-up=4s":             "0 left, retry 375ms, whole 375ms",
-		"sliding-window 6/min":                    "0 left, retry 20s, whole 50s",
-		"sliding-log 6/min":                       "0 left, retry 20s, whole 50s",
-		"concurrency 10":                          "8 left, retry 0s, whole 1s",
-		"fixed 10/min ban=1h":                     "0 left, retry 1m20s, whole 1m20s",
+		"fixed 10/h":                              "3 left, retry 0s, full 10m0s",
+		"fixed 10/h; fixed 20/h":                  "1 left, retry 0s, full 10m0s",
+		"fixed 10/h aligned=UTC+8":                "7 left, retry 0s, full 1h0m0s",
+		"calendar 10000/month zone=Asia/Shanghai": "1000 left, retry 0s, full 392h0m0s",
+		"token-bucket 7/min":                      "4 left, retry 0s, full 25.714286s",
+		"leaky-bucket 10/10s":                     "0 left, retry 3s, full 3s",
+		"leaky-bucket 2/s warm-up=4s":             "0 left, retry 375ms, full 375ms",
+		"sliding-window 6/min":                    "0 left, retry 20s, full 50s",
+		"sliding-log 6/min":                       "0 left, retry 20s, full 50s",
+		"concurrency 10":                          "8 left, retry 0s, full 1s",
+		"fixed 10/min ban=1h":                     "0 left, retry 1m20s, full 1m20s",
 	} {
 		p, err := core.Parse(text)
 		must(t, err)
@@ -55,7 +55,7 @@ func TestStateInFormatV1IsRead(t *testing.T) {
 		must(t, err)
 		d, err := lim.Peek(ctx, "alice")
 		must(t, err)
-		equal(t, text, fmt.Sprintf("%d left, retry %v, whole %v", d.Remaining, d.RetryAfter, d.ResetAfter), want)
+		equal(t, text, fmt.Sprintf("%d left, retry %v, full %v", d.Remaining, d.RetryAfter, d.ResetAfter), want)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -13,6 +14,7 @@ import (
 	"github.com/ratelimit/ratelimit/core"
 	"github.com/ratelimit/ratelimit/core/redisstore"
 	"github.com/ratelimit/ratelimit/internal/harness"
+	"github.com/ratelimit/ratelimit/internal/redistest"
 )
 
 var (
@@ -50,38 +52,88 @@ func equal[T comparable](t testing.TB, what string, got, want T) {
 	}
 }
 
-// levels is a log that keeps only the level of each record.
-type levels struct {
-	slog.Handler
-	mu   sync.Mutex
-	seen []string
+func group(t testing.TB, store core.Store, rules ...string) *core.Group {
+	t.Helper()
+	g, err := core.NewGroup(rules, core.WithStore(store, "api"))
+	must(t, err)
+	return g
 }
 
-func (l *levels) option() redisstore.Option                { return redisstore.WithLogger(slog.New(l)) }
-func (l *levels) Enabled(context.Context, slog.Level) bool { return true }
+// used returns a key's use on Redis, as a replica that has seen nothing of it finds it.
+func used(t testing.TB, server *redistest.Server, p core.Policy, key string, options ...redisstore.Option) int {
+	t.Helper()
+	d, err := limiter(t, redisstore.New(server.Admin, append(options, patient)...), p).Peek(context.Background(), key)
+	must(t, err)
+	return d.Used
+}
 
-func (l *levels) Handle(_ context.Context, r slog.Record) error {
+// awaitUse waits until Redis has that use of the key.
+func awaitUse(t testing.TB, server *redistest.Server, p core.Policy, key string, want int, options ...redisstore.Option) {
+	t.Helper()
+	got := -1
+	defer func() {
+		t.Helper()
+		equal(t, p.String()+": use on Redis", got, want)
+	}()
+	eventually(t, "Redis has the use", func() bool {
+		got = used(t, server, p, key, options...)
+		return got == want
+	})
+}
+
+// awaitRecovery waits until the store decides on Redis again.
+func awaitRecovery(t testing.TB, store core.Store) {
+	t.Helper()
+	eventually(t, "the breaker is closed", func() bool { return !store.Stats().Degraded })
+}
+
+// A fakeClock is a clock that only the test moves.
+type fakeClock struct{ offset atomic.Int64 }
+
+func (c *fakeClock) advance(d time.Duration) { c.offset.Add(int64(d)) }
+
+func (c *fakeClock) option() redisstore.Option {
+	return redisstore.WithClock(func() time.Time { return time.Unix(1_800_000_000, c.offset.Load()) })
+}
+
+// logRecords is a log that keeps the level and the message of each record.
+type logRecords struct {
+	slog.Handler
+	mu    sync.Mutex
+	lines []string
+}
+
+func (l *logRecords) option() redisstore.Option                { return redisstore.WithLogger(slog.New(l)) }
+func (l *logRecords) Enabled(context.Context, slog.Level) bool { return true }
+
+func (l *logRecords) Handle(_ context.Context, r slog.Record) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.seen = append(l.seen, r.Level.String())
+	l.lines = append(l.lines, r.Level.String()+" "+r.Message)
 	return nil
 }
 
-func (l *levels) await(t *testing.T, want ...string) {
+// atLeast waits for n records, and returns all.
+func (l *logRecords) atLeast(t *testing.T, n int) (lines []string) {
 	t.Helper()
-	var got []string
 	eventually(t, "the log has its records", func() bool {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		got = slices.Clone(l.seen)
-		return len(got) >= len(want)
+		lines = slices.Clone(l.lines)
+		return len(lines) >= n
 	})
-	if !slices.Equal(got, want) {
-		t.Errorf("the log is %v, want %v", got, want)
+	return lines
+}
+
+// await waits until the log has one record that contains each text, and fails if it has others.
+func (l *logRecords) await(t *testing.T, want ...string) {
+	t.Helper()
+	if got := l.atLeast(t, len(want)); !slices.EqualFunc(got, want, strings.Contains) {
+		t.Errorf("the log is %q, want %q", got, want)
 	}
 }
 
-// A load is callers who each keep asking on keys of their own.
+// A load is callers that keep asking, each on its own keys.
 type load struct {
 	shared, degraded atomic.Int64
 	stop             func()

@@ -12,8 +12,8 @@ import (
 	"github.com/ratelimit/ratelimit/core/redisstore/internal/script"
 )
 
-// leases is the slots that this process holds on Redis. It renews them while their requests run; those
-// of a process that has died run out.
+// leases is the permits that this process holds on Redis. It renews them while their requests run; those
+// of a process that has died expire.
 type leases struct {
 	mu       sync.Mutex
 	held     map[int64]lease
@@ -25,8 +25,8 @@ type lease struct {
 	name string
 }
 
-// before names the leases that a call asks for, and stops renewing those that it gives back.
-func (ls *leases) before(op backend.Op, checks []backend.Check) {
+// prepare chooses the IDs of the leases that a call asks for, and stops renewing those that it gives back.
+func (ls *leases) prepare(op backend.Op, checks []backend.Check) {
 	for i := range checks {
 		switch c := &checks[i]; {
 		case c.Limit.Algorithm != backend.Concurrency:
@@ -40,16 +40,7 @@ func (ls *leases) before(op backend.Op, checks []backend.Check) {
 	}
 }
 
-// dropLeases gives back the slots that a Take may have got before its answer was lost.
-func (s *Store) dropLeases(op backend.Op, checks []backend.Check, names []string) {
-	for i, c := range checks {
-		if op == backend.Take && c.Limit.Algorithm == backend.Concurrency {
-			s.post(lease{backend.Check{Limit: c.Limit, Cost: -c.Cost, Result: backend.Result{Receipt: c.Receipt}}, names[i]})
-		}
-	}
-}
-
-// keepLeases starts renewing the slots that a Take got.
+// keepLeases starts renewing the permits that a Take got.
 func (s *Store) keepLeases(checks []backend.Check, names []string) {
 	ls := &s.leases
 	for i := range checks {
@@ -84,13 +75,13 @@ func (s *Store) renew() {
 	ls.mu.Unlock()
 
 	for _, l := range held {
-		s.post(l)
+		if n := s.nodeOf(l.name); n.queue.Outage() == nil {
+			n.post(l.Check, l.name)
+		}
 	}
 }
 
-// post renews a lease or, if its cost is negative, ends it. Nobody waits for the answer.
-func (s *Store) post(l lease) {
-	if lane := s.lane(s.placeOf(backend.Settle, &l.Check, l.name).node); lane.outage.Load() == nil {
-		lane.enqueue(script.NewCall(backend.Settle, []backend.Check{l.Check}, []string{l.name}), time.Now().Add(s.timeout))
-	}
+// post renews a lease or, if the cost is negative, ends it. Nobody waits for the answer.
+func (n *node) post(lease backend.Check, name string) {
+	n.queue.Submit(&script.Call{Op: backend.Settle, Items: []script.Item{{Check: lease, Name: name}}}, 1)
 }

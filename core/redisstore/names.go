@@ -38,7 +38,8 @@ func (s *Store) names(names []string, checks []backend.Check) []string {
 
 func tagOf(name string) string { return name[strings.IndexByte(name, '{'):][:tagLength] }
 
-// probeName returns a key of no client's, in the same place as name.
-func (s *Store) probeName(name string) string {
-	return s.prefix + formatVersion + tagOf(name) + ":probe"
-}
+// stemOf returns the part of a name before its hash tag.
+func stemOf(name string) string { return name[:strings.IndexByte(name, '{')] }
+
+// probeKey returns a key that is on the same node as name and matches the same ACL patterns.
+func probeKey(name string) string { return stemOf(name) + tagOf(name) + ":probe" }

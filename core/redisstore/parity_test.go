@@ -12,6 +12,7 @@ import (
 	"github.com/ratelimit/ratelimit/core"
 	"github.com/ratelimit/ratelimit/core/backend"
 	"github.com/ratelimit/ratelimit/core/redisstore"
+	"github.com/ratelimit/ratelimit/core/redisstore/internal/local"
 	"github.com/ratelimit/ratelimit/internal/redistest"
 )
 
@@ -52,7 +53,7 @@ func (m mirror) Apply(ctx context.Context, op backend.Op, checks []backend.Check
 		checks[i].WantsRefill = m.random.IntN(2) == 0
 	}
 	onRedis := slices.Clone(checks)
-	redisstore.ForgetRefusals()
+	local.StopRepeating()
 	must(m.t, m.Store.Apply(ctx, op, checks))
 	must(m.t, m.redis.Apply(ctx, op, onRedis))
 	for i := range checks {
@@ -74,7 +75,7 @@ func (m mirror) Apply(ctx context.Context, op backend.Op, checks []backend.Check
 	return nil
 }
 
-// Slots are left to the suite: a lease runs out on Redis when the clock jumps, and not in memory.
+// Permits are left to the suite: a lease expires on Redis when the clock jumps, and not in memory.
 func TestRandomTrafficIsDecidedAlikeInMemoryAndOnRedis(t *testing.T) {
 	client, ctx := redistest.Start(t).Client(), t.Context()
 	periods := []time.Duration{time.Millisecond + 7, time.Second / 3, time.Second, time.Hour, 24 * time.Hour, 240 * time.Hour}

@@ -84,7 +84,7 @@ func TestAWrongClockHasNoEffect(t *testing.T) {
 	for i, by := range []time.Duration{time.Minute, -time.Minute, 45 * 24 * time.Hour} {
 		for _, per := range []time.Duration{time.Millisecond, time.Second, time.Hour} {
 			store := redisstore.New(client, patient)
-			store.MisjudgeClock(by)
+			store.SetClockSkew(by)
 			d := allow(t, limiter(t, store, core.FixedWindow(1, per).Aligned(time.UTC)), strconv.Itoa(i))
 			onGrid := d.ResetAt().Equal(d.ResetAt().Truncate(per)) && d.ResetAfter <= per && time.Until(d.ResetAt()) <= per
 			equal(t, "counted in Redis's window", d.Allowed && !d.Degraded && onGrid, true)
@@ -96,11 +96,11 @@ func TestLeasesLastWhileTheirReplicaDoes(t *testing.T) {
 	const lease = time.Second
 	server := redistest.Start(t)
 	crashing := server.Client()
-	slots := func(client *redis.Client) *core.Limiter {
+	permits := func(client *redis.Client) *core.Limiter {
 		return limiter(t, redisstore.New(client, redisstore.WithLease(lease), quiet, patient), core.Concurrency(2).MaxWait(0))
 	}
-	doomed, survivor := slots(crashing), slots(server.Client())
-	for _, lim := range []*core.Limiter{doomed, survivor} {
+	crashed, survivor := permits(crashing), permits(server.Client())
+	for _, lim := range []*core.Limiter{crashed, survivor} {
 		release, _, err := lim.Acquire(t.Context(), "k")
 		must(t, err)
 		defer release()
@@ -113,12 +113,12 @@ func TestLeasesLastWhileTheirReplicaDoes(t *testing.T) {
 	time.Sleep(2 * lease)
 	equal(t, "free while both run", free(), 0)
 	must(t, crashing.Close())
-	eventually(t, "the dead replica's slot is back", func() bool { return free() > 0 })
+	eventually(t, "the dead replica's permit is back", func() bool { return free() > 0 })
 	time.Sleep(lease)
 	equal(t, "free afterwards", free(), 1)
 }
 
-func TestAWaiterGetsASlotFreedElsewhere(t *testing.T) {
+func TestAWaiterGetsAPermitFreedElsewhere(t *testing.T) {
 	client := redistest.Any(t)
 	release, _, err := limiter(t, redisstore.New(client, patient), core.Concurrency(1)).Acquire(t.Context(), "k")
 	must(t, err)

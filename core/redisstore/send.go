@@ -3,25 +3,22 @@ package redisstore
 import (
 	"context"
 	"errors"
-	"net"
+	"log/slog"
 	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/ratelimit/ratelimit/core/redisstore/internal/dispatch"
 	"github.com/ratelimit/ratelimit/core/redisstore/internal/script"
 )
 
-// maxRounds bounds the round trips of one batch: it may need a script loaded, and the time corrected.
-const maxRounds = 4
+// maxRoundTrips bounds the round trips of one batch. It may need a script loaded, and the time corrected.
+const maxRoundTrips = 4
 
-var errUncached = errors.New("the server has lost the script")
-
-// notRun is the error of a call that changed nothing, and may pass if it is tried again.
-type notRun struct{ error }
-
-// A sender is the state of one sending goroutine, or of a caller who does without one.
+// A sender is the state of one goroutine that sends batches.
 type sender struct {
+	node    *node
 	client  redis.UniversalClient
 	encoder script.Encoder
 	runs    []run
@@ -30,93 +27,138 @@ type sender struct {
 // A run is the calls that share one script.
 type run struct {
 	calls []*script.Call
-	cmd   onceOnly
+	cmd   noRetry
 	// loads is the script, if the command carries its text.
 	loads *script.Source
 }
 
-// onceOnly is a command that go-redis does not send again. Left to itself it would, after a lost reply,
-// and charge the batch up to four times.
-type onceOnly struct{ *redis.IntSliceCmd }
+// noRetry is a command that go-redis does not send again. Otherwise it would after a lost reply, and the
+// batch would be charged up to four times.
+type noRetry struct{ *redis.IntSliceCmd }
 
-func (onceOnly) NoRetry() bool { return true }
+func (noRetry) NoRetry() bool { return true }
 
-// send answers each of the batch's calls. It returns an error if Redis failed any of them or ran none.
-func (s *sender) send(l *lane, b *batch) error {
-	t := &l.store.topology
-	t.loadMap(b, b.calls[0].Items[0].Name)
-	bySlot := t.bySlot.Load()
-	runs := s.group(b.calls, bySlot || (t.ring != nil && l.node == ""))
+// NewSender implements [dispatch.Server].
+func (n *node) NewSender() func(*batch) error { return (&sender{node: n, client: n.store.client}).send }
 
-	var failure, passing error
+// send gives each call of the batch its results or an error.
+func (s *sender) send(b *batch) error {
+	n, first := s.node, b.Calls[0]
+	ctx := context.Background()
+	if len(b.Calls) == 1 && first.Context != nil && first.Context != ctx {
+		ctx = context.WithoutCancel(first.Context) // for the client's hooks
+	}
+	n.lastKey.Store(&first.Items[0].Name)
+	n.store.loadSlotMap(ctx, first.Items[0].Name)
+
+	if err := n.refreshLayout(b); err != nil && kindOf(err) != keyDenied {
+		setErr(b.Calls, notSent{err})
+	} else {
+		s.runAll(ctx, b, s.group(b.Calls))
+	}
+	return n.healthOf(b.Calls)
+}
+
+func setErr(calls []*script.Call, err error) {
+	for _, c := range calls {
+		c.Err = err
+	}
+}
+
+// healthOf returns what the calls' errors say of the node, for its queue.
+func (n *node) healthOf(calls []*script.Call) error {
+	var failure, last error
 	answered := false
-	for round := 1; len(runs) > 0; round++ {
-		s.execute(b, l, runs, round > 1)
-		again := runs[:0]
-		for _, r := range runs {
-			err := r.read(l)
-			curable := errors.Is(err, errUncached) || errors.Is(err, script.ErrWrongTime)
-			switch {
-			case err == nil:
-				answered = true
-			case redis.HasErrorPrefix(err, "CROSSSLOT") && !bySlot:
-				t.bySlot.Store(true)
-				answered, err = true, errCrossSlot
-			case curable && round < maxRounds && b.Err() == nil:
-				again = append(again, r)
-				continue
-			case curable || surelyNotRun(err):
-				err = notRun{err}
-				passing = err
-			default:
-				failure = err
-			}
-			for _, c := range r.calls {
-				c.Err = err
-			}
+	for _, c := range calls {
+		if answered = answered || c.Err == nil; c.Err == nil || errors.Is(c.Err, last) {
+			continue
 		}
-		runs = again
+		switch last = c.Err; kindOf(last) {
+		case replyLost, nodeFailed:
+			failure = last
+		case badCall, keyDenied:
+			n.Failed(last)
+			n.layout.expire()
+			answered = true
+		case slotBusy:
+			answered = answered || !errors.Is(last, errSharded)
+		case nodeBusy:
+		}
 	}
 	if failure == nil && !answered {
-		return passing
+		return dispatch.ErrTryAgain
 	}
 	return failure
 }
 
-// group divides the calls into runs, which last until the next batch.
-func (s *sender) group(calls []*script.Call, byTag bool) []run {
+// group divides the calls into runs, which are valid until the next batch. Unless the node is one server, a
+// run has calls with the same first key, since that is what a proxy goes by.
+func (s *sender) group(calls []*script.Call) []run {
 	s.runs = s.runs[:0]
-	if !byTag || len(calls) == 1 {
+	if s.node.layout.get() == oneServer || (len(calls) == 1 && !mixesTags(calls[0])) {
 		s.runs = append(s.runs, run{calls: calls})
 		return s.runs
 	}
-	places := make(map[string]int, len(calls))
+	indexes := make(map[string]int, len(calls))
 	for i, c := range calls {
-		tag := tagOf(c.Items[0].Name)
-		if at, ok := places[tag]; ok {
+		if mixesTags(c) {
+			c.Err = errSharded
+		} else if at, ok := indexes[c.Items[0].Name]; ok {
 			s.runs[at].calls = append(s.runs[at].calls, c)
 		} else {
-			places[tag], s.runs = len(s.runs), append(s.runs, run{calls: calls[i : i+1 : i+1]})
+			indexes[c.Items[0].Name], s.runs = len(s.runs), append(s.runs, run{calls: calls[i : i+1 : i+1]})
 		}
 	}
 	return s.runs
 }
 
-// execute sends the runs in one round trip, and leaves each one's outcome in its command.
-func (s *sender) execute(ctx context.Context, l *lane, runs []run, retrying bool) {
-	store := l.store
-	settings := script.Settings{Now: store.now().UnixMicro() + l.skew.Load(), CallersClock: store.clock != nil, Lease: store.lease.Microseconds()}
-	var loaded []*script.Source
+// runAll sends the runs, and sends again those that did nothing for a reason that it can remove.
+func (s *sender) runAll(ctx context.Context, b *batch, runs []run) {
+	for trips := 1; len(runs) > 0; trips++ {
+		sent := s.node.store.view.Mark()
+		s.execute(ctx, runs, trips > 1)
+		var again []run
+		for _, r := range runs {
+			err := s.node.read(&r)
+			setErr(r.calls, err)
+			switch {
+			case err == nil:
+				s.node.store.view.Record(r.calls, sent)
+			case isScriptMissing(err), errors.Is(err, script.ErrWrongTime):
+				again = append(again, r)
+			case isKeyDenied(err) && len(r.calls) > 1: // the other calls' keys may be allowed
+				for calls := range slices.Chunk(r.calls, 1) {
+					again = append(again, run{calls: calls})
+				}
+			}
+		}
+		if len(again) == 0 || trips == maxRoundTrips || !b.Heard() {
+			return
+		}
+		runs = again
+	}
+}
+
+// execute sends the runs in one round trip, and leaves the outcome of each in its command.
+func (s *sender) execute(ctx context.Context, runs []run, withText bool) {
+	n, store := s.node, s.node.store
+	settings := script.Settings{
+		Now:          store.localClock.Time().UnixMicro() + n.clockSkew.Load(),
+		CallersClock: store.clock != nil,
+		Lease:        store.lease.Microseconds(),
+	}
+	var loading []*script.Source
 	for i := range runs {
 		r := &runs[i]
 		source, args := s.encoder.Encode(r.calls, settings)
-		args[0], args[1], r.loads = "evalsha", &source.SHA, nil
-		// Waiting to be asked for the text would take a second round trip, which a slow link has no time for.
-		if _, cached := l.cached.Load(source); (!cached || retrying) && !slices.Contains(loaded, source) {
-			args[0], args[1], r.loads = "eval", &source.Text, source
-			loaded = append(loaded, source)
+		args[0], args[1], r.loads = "evalsha", source.SHA, nil
+		// Waiting for Redis to ask for the text would take a second round trip. Behind a proxy, each
+		// run may go to another shard, so each of those that are sent again carries the text.
+		if _, loaded := n.loaded.Load(source); withText || (!loaded && !slices.Contains(loading, source)) {
+			args[0], args[1], r.loads = "eval", source.Text, source
+			loading = append(loading, source)
 		}
-		r.cmd = onceOnly{redis.NewIntSliceCmd(ctx, args...)}
+		r.cmd = noRetry{redis.NewIntSliceCmd(ctx, args...)}
 	}
 	if len(runs) == 1 {
 		runs[0].cmd.SetErr(s.client.Process(ctx, runs[0].cmd))
@@ -135,39 +177,26 @@ func (s *sender) execute(ctx context.Context, l *lane, runs []run, retrying bool
 	}
 }
 
-func (r *run) read(l *lane) error {
+// read decodes the reply of a run.
+func (n *node) read(r *run) error {
 	reply, err := r.cmd.Result()
 	if err != nil {
-		if redis.HasErrorPrefix(err, "NOSCRIPT") {
-			l.cached.Clear()
-			return errUncached
+		if isScriptMissing(err) {
+			n.loaded.Clear()
 		}
 		return err
 	}
 	if r.loads != nil {
-		l.cached.Store(r.loads, nil)
+		n.loaded.Store(r.loads, nil)
 	}
-	store := l.store
 	now, replaced, err := script.Decode(r.calls, reply)
-	if errors.Is(err, script.ErrWrongTime) && store.clock == nil {
-		l.skew.Store(now - time.Now().UnixMicro())
+	if errors.Is(err, script.ErrWrongTime) && n.store.clock == nil {
+		n.clockSkew.Store(now - time.Now().UnixMicro())
 	}
 	if replaced > 0 {
-		store.corruptWarning.Do(func() {
-			store.log().Warn("ratelimit: keys in Redis held something other than counts, and were started afresh", "keys", replaced)
+		n.invalidKeyLog.Do(func() {
+			go n.log(slog.LevelWarn, "keys in Redis held something other than counts, and now count from zero", slog.Int64("keys", replaced))
 		})
 	}
 	return err
-}
-
-// surelyNotRun tells whether a command failed before it could change anything, for a reason that may pass.
-func surelyNotRun(err error) bool {
-	if op, ok := errors.AsType[*net.OpError](err); ok {
-		return op.Op == "dial"
-	}
-	_, moved := redis.IsMovedError(err)
-	_, asked := redis.IsAskError(err)
-	return moved || asked || errors.Is(err, redis.ErrPoolTimeout) || redis.IsLoadingError(err) || redis.IsReadOnlyError(err) ||
-		redis.IsClusterDownError(err) || redis.IsTryAgainError(err) || redis.IsMasterDownError(err) ||
-		redis.IsMaxClientsError(err) || redis.HasErrorPrefix(err, "NOREPLICAS") || redis.HasErrorPrefix(err, "BUSY ")
 }

@@ -3,110 +3,98 @@
 //	store := redisstore.New(redis.NewClient(&redis.Options{Addr: "localhost:6379"}))
 //	limit := nethttp.Limit(policy, key, nethttp.WithStore(store, "api"))
 //
-// A decision is one atomic script on Redis's clock, and callers that arrive together share one. No
-// decision waits longer than 250 ms. While Redis is out of reach each replica goes on limiting in its
-// own memory, and marks its decisions as degraded.
+// A decision is one atomic script on Redis's clock. Under load, callers share scripts. If Redis is silent
+// for 250 ms, each replica goes on from the last counts that it saw, and marks its decisions as degraded.
+// What it admits is added to Redis afterwards.
 package redisstore
 
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
-	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/redis/go-redis/v9"
-	"golang.org/x/time/rate"
 
-	"github.com/ratelimit/ratelimit/core"
 	"github.com/ratelimit/ratelimit/core/backend"
-	"github.com/ratelimit/ratelimit/core/redisstore/internal/script"
+	"github.com/ratelimit/ratelimit/core/redisstore/internal/local"
 )
 
-// A Store is a [core.Store] on Redis. It needs no closing: its goroutines end when it is idle.
+// A Store is a [backend.Store] on Redis. It needs no closing: its goroutines end when it is idle.
 type Store struct {
 	config
 	topology
-	lanes    sync.Map // node address to *lane
-	refusals refusals
-	leases   leases
-	local    *core.Memory
+	localClock local.Clock
+	view       *local.View
+	fallback   *local.Fallback
+	payer      payer
+	leases     leases
 
-	errors         atomic.Int64
-	corruptWarning rate.Sometimes
+	errors atomic.Int64
 }
 
 // New returns a Store on client, which may be for a single server, Sentinel, Cluster or Ring, and needs
-// no options of its own. New does not dial. It panics on a mistake in its arguments.
+// no options of its own. New does not dial. It panics on an invalid argument.
 func New(client redis.UniversalClient, options ...Option) *Store {
-	s := &Store{config: defaults(), corruptWarning: rate.Sometimes{Interval: time.Minute}}
+	s := &Store{config: defaults()}
 	for _, option := range options {
 		option(&s.config)
 	}
-	s.learn(client)
-	s.local = core.NewMemory(core.WithClock(s.clock), core.WithLogger(s.logger))
+	s.setClient(client)
+	s.localClock = local.NewClock(s.clock)
+	s.view = local.NewView(s.localClock, s.lease.Microseconds())
+	s.fallback = local.NewFallback(s.view, s.replicas, s.logger)
 	return s
 }
 
 func (s *Store) log() *slog.Logger { return cmp.Or(s.logger, slog.Default()) }
 
-// Stats implements [core.Store]. The keys are those counted locally during an outage.
+// Stats implements [backend.Store]. The keys are those that were counted locally during an outage.
 func (s *Store) Stats() backend.Stats {
-	stats := s.local.Stats()
+	stats := s.fallback.Stats()
 	stats.Errors = s.errors.Load()
-	for _, l := range s.lanes.Range {
-		stats.Degraded = stats.Degraded || l.(*lane).outage.Load() != nil
+	for n := range s.allNodes {
+		stats.Degraded = stats.Degraded || n.queue.Outage() != nil
 	}
 	return stats
 }
 
-// Apply implements [core.Store].
-func (s *Store) Apply(_ context.Context, op backend.Op, checks []backend.Check) error {
+// Apply implements [backend.Store].
+func (s *Store) Apply(ctx context.Context, op backend.Op, checks []backend.Check) error {
 	if len(checks) == 0 {
 		return nil
 	}
-	names, now := s.names(make([]string, 0, 4), checks), s.now()
-	if op == backend.Take && s.refusals.refuse(checks, names, now) {
+	names := s.names(make([]string, 0, 4), checks)
+	if op == backend.Take && s.view.RepeatRefusal(checks, names) {
 		return nil
-	}
-	if op == backend.Settle || op == backend.Reset {
-		defer s.refusals.forget(op, checks, names)
 	}
 	if op == backend.Reset {
-		s.applyLocally(op, checks) // what an outage counted, and the next one would find
+		s.fallback.Reset(checks, names)
 	}
-	try := attempt{began: now, deadline: now.Add(s.timeout)}
-	if s.clock != nil {
-		try.deadline = time.Now().Add(s.timeout)
+	if at, together := s.placeOfAll(op, checks, names); together {
+		return s.applyAt(ctx, at, op, checks, names)
 	}
-	if at, together := s.placeAll(op, checks, names); together {
-		return s.perform(op, checks, names, at, try)
-	}
-	return s.spread(op, checks, names, try)
+	return s.applyAcross(ctx, op, checks, names)
 }
 
-// perform does op on checks that are in one place, and falls back if Redis does not answer.
-func (s *Store) perform(op backend.Op, checks []backend.Check, names []string, at place, try attempt) error {
-	if at.local {
-		s.applyLocally(op, checks)
+// applyAt does op on checks that are in one place, and falls back if Redis does not answer.
+func (s *Store) applyAt(ctx context.Context, at place, op backend.Op, checks []backend.Check, names []string) error {
+	if at.node == nil {
+		s.settleDegraded(checks, names)
 		return nil
 	}
-	s.leases.before(op, checks)
-	c := script.NewCall(op, checks, names)
-	serial := stamp(c.Items)
-	err := s.lane(at.node).do(c, try)
-	if s.outgrownBy(err) {
-		return s.spread(op, checks, names, try)
-	} else if err != nil {
-		s.dropLeases(op, checks, names)
-		return s.fallBack(op, checks, names, err)
+	s.leases.prepare(op, checks)
+	sent := at.node.do(ctx, op, checks, names)
+	if errors.Is(sent.err, errSharded) {
+		return s.applyAcross(ctx, op, checks, names)
+	} else if sent.err != nil {
+		return s.fallBack(op, checks, names, sent)
 	}
 	for i := range checks {
-		checks[i].Result = c.Items[i].Result
+		checks[i].Result = sent.call.Items[i].Result
 	}
 	if op == backend.Take {
-		s.refusals.note(c.Items, serial, try.began, s.now)
 		s.keepLeases(checks, names)
 	}
 	return nil

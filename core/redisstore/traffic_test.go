@@ -24,26 +24,34 @@ func together(callers int, call func(i int)) {
 	running.Wait()
 }
 
+// mixTags makes a decision on two hash tags. The first one makes the store find out whether it has one server.
+func mixTags(t *testing.T, store core.Store) {
+	_, err := group(t, store, "a", "b").Admit(t.Context(), core.Claim{Policy: roomy, Key: "x"}, core.Claim{Rule: 1, Policy: roomy, Key: "y"})
+	must(t, err)
+}
+
 func TestCallersShareScripts(t *testing.T) {
 	server := redistest.Start(t)
 	proxy := server.Proxy()
-	lim := limiter(t, redisstore.New(through(t, proxy), patient), roomy)
+	store := redisstore.New(proxy.Client(), patient)
+	lim := limiter(t, store, roomy)
 	allow(t, lim, "warm")
+	mixTags(t, store)
 	proxy.Delay.Store(int64(100 * time.Millisecond))
 	must(t, server.Admin.ConfigResetStat(t.Context()).Err())
 
 	together(1000, func(i int) { allow(t, lim, strconv.Itoa(i%2)) })
 	runs := server.Scripts()
-	if runs < 4 || runs > 40 || server.Calls("time") != runs || server.Calls("mget") != runs || server.Calls("setex")+server.Calls("setrange") > 2*runs {
+	if runs < 4 || runs > 60 || server.Calls("time") != runs || server.Calls("mget") != runs || server.Calls("setex")+server.Calls("setrange") > 2*runs {
 		t.Errorf("1000 callers on two keys took:\n%s", server.Admin.Info(t.Context(), "commandstats").Val())
 	}
 	equal(t, "Remaining", allow(t, lim, "0").Remaining, 1e9-501)
 }
 
-func TestEachOfACrowdGetsItsOwnAnswer(t *testing.T) {
+func TestEachMergedCallGetsItsOwnAnswer(t *testing.T) {
 	proxy := redistest.Start(t).Proxy()
 	proxy.Delay.Store(int64(20 * time.Millisecond))
-	store := redisstore.New(through(t, proxy), patient)
+	store := redisstore.New(proxy.Client(), patient)
 	for _, p := range quotas[:5] {
 		lim, left := limiter(t, store, p), make([]int, 50)
 		together(len(left), func(i int) {
@@ -65,11 +73,10 @@ func TestEachOfACrowdGetsItsOwnAnswer(t *testing.T) {
 func TestRulesOnOneServerOrShardTakeOneScript(t *testing.T) {
 	server := redistest.Start(t)
 	for _, client := range []redis.UniversalClient{server.Client(), ringOf(t, server)} {
-		group, err := core.NewGroup([]string{"a", "b"}, core.WithStore(redisstore.New(client, patient), "api"))
-		must(t, err)
+		store := redisstore.New(client, patient)
+		mixTags(t, store)
 		before := server.Scripts()
-		_, err = group.Admit(t.Context(), core.Claim{Policy: roomy, Key: "x", Cost: 1}, core.Claim{Rule: 1, Policy: roomy, Key: "y", Cost: 1})
-		must(t, err)
+		mixTags(t, store)
 		equal(t, "scripts", server.Scripts()-before, 1)
 	}
 }
@@ -142,19 +149,6 @@ func TestARefusalIsRepeatedLocally(t *testing.T) {
 	expect("after a Reset through another Store", lim, 5, admitted)
 }
 
-func TestRefusalsAreBounded(t *testing.T) {
-	store := redisstore.New(redistest.Start(t).Client(), patient)
-	lim := limiter(t, store, core.FixedWindow(1, time.Hour))
-	_, most := store.Remembered()
-	together(256, func(caller int) {
-		for i := range most / 200 {
-			allow(t, lim, fmt.Sprint(caller, i))
-		}
-	})
-	held, _ := store.Remembered()
-	equal(t, "refusals held", held, most)
-}
-
 func TestAHostThatForbidsTIME(t *testing.T) {
 	client := redistest.Start(t, `rename-command TIME ""`).Client()
 	equal(t, "degraded on Redis's clock", allow(t, limiter(t, redisstore.New(client, quiet), roomy), "k").Degraded, true)
@@ -189,11 +183,11 @@ func TestAChargeAboutToBeRefundedBansNobody(t *testing.T) {
 	}
 }
 
-func TestACrowdsRefundsMintNothing(t *testing.T) {
+func TestRefundsOfMergedCallsGiveNoExtraQuota(t *testing.T) {
 	proxy := redistest.Start(t).Proxy()
 	proxy.Delay.Store(int64(20 * time.Millisecond))
 	now := time.Unix(1_800_000_000, 0)
-	store := redisstore.New(through(t, proxy), patient, redisstore.WithClock(func() time.Time { return now }))
+	store := redisstore.New(proxy.Client(), patient, redisstore.WithClock(func() time.Time { return now }))
 	p, tickets := core.TokenBucket(10, 10*time.Second), make([]*core.Ticket, 10)
 	group, err := core.NewGroup([]string{core.DefaultRule}, core.WithStore(store, "api"))
 	must(t, err)

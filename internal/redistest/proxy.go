@@ -9,25 +9,33 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/ratelimit/ratelimit/internal/harness"
 )
 
 // A Proxy stands between a client and a server, and breaks the link on request.
 type Proxy struct {
 	Addr string
-	// Hung makes it swallow all traffic.
-	Hung atomic.Bool
+	// Dropping makes it drop all traffic.
+	Dropping atomic.Bool
+	// Paused makes it hold all commands until it is cleared, as a server that hangs does.
+	Paused atomic.Bool
 	// LoseReplies is the number of scripts to come whose connection it cuts in place of their reply.
 	LoseReplies atomic.Int64
-	// Delay holds back each reply, in nanoseconds.
+	// Delay is how late each reply comes, in nanoseconds. One reply does not hold up the next.
 	Delay atomic.Int64
+
+	t testing.TB
+	// Connections are numbered from 1. The traffic of those up to forgotten is dropped.
+	accepted, forgotten atomic.Int64
 }
 
 // Proxy starts a proxy to the server, which ends with the test.
 func (s *Server) Proxy() *Proxy {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	harness.Must(s.t, err)
-	p := &Proxy{Addr: listener.Addr().String()}
+	p := &Proxy{Addr: listener.Addr().String(), t: s.t}
 	var running sync.WaitGroup
 	s.t.Cleanup(func() {
 		_ = listener.Close()
@@ -39,46 +47,82 @@ func (s *Server) Proxy() *Proxy {
 			if err != nil {
 				return
 			}
-			running.Go(func() { p.serve(s.t, client, s.Addr) })
+			number := p.accepted.Add(1)
+			running.Go(func() { p.serve(client, number, s.Addr) })
 		}
 	})
 	return p
 }
 
-func (p *Proxy) serve(t testing.TB, client net.Conn, addr string) {
+// Client returns a client of the proxy, with default options.
+func (p *Proxy) Client() *redis.Client {
+	return Closing(p.t, redis.NewClient(&redis.Options{Addr: p.Addr}))
+}
+
+// ForgetConnections drops all further traffic of the open connections, and does not close them. A NAT does
+// that to idle connections.
+func (p *Proxy) ForgetConnections() { p.forgotten.Store(p.accepted.Load()) }
+
+// A delayedReply is bytes from the server, and when the client gets them.
+type delayedReply struct {
+	data []byte
+	due  time.Time
+}
+
+func (p *Proxy) serve(client net.Conn, number int64, addr string) {
 	defer client.Close()
 	server, err := net.Dial("tcp", addr)
 	if err != nil {
 		return
 	}
-	defer context.AfterFunc(t.Context(), func() { _ = server.Close() })()
-	var doomed atomic.Bool
-	var replies sync.WaitGroup
-	replies.Go(func() {
-		p.pipe(client, server, func([]byte) bool {
-			time.Sleep(time.Duration(p.Delay.Load()))
-			return !doomed.Load()
+	ctx := p.t.Context()
+	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
+	passes := func() bool { return !p.Dropping.Load() && number > p.forgotten.Load() }
+
+	var loseReply atomic.Bool
+	var running sync.WaitGroup
+	replies := make(chan delayedReply, 64)
+	running.Go(func() {
+		defer close(replies)
+		readEach(server, func(data []byte) bool {
+			if loseReply.Load() {
+				return false
+			}
+			if passes() {
+				replies <- delayedReply{bytes.Clone(data), time.Now().Add(time.Duration(p.Delay.Load()))}
+			}
+			return true
 		})
 	})
-	p.pipe(server, client, func(command []byte) bool {
-		if bytes.Contains(command, []byte("\neval")) && p.LoseReplies.Load() > 0 {
-			doomed.Store(p.LoseReplies.Add(-1) >= 0)
+	running.Go(func() {
+		defer client.Close()
+		for reply := range replies {
+			time.Sleep(time.Until(reply.due))
+			_, _ = client.Write(reply.data) // the reading side notices a dead connection
+		}
+	})
+	readEach(client, func(command []byte) bool {
+		for p.Paused.Load() && ctx.Err() == nil {
+			time.Sleep(time.Millisecond)
+		}
+		if p.LoseReplies.Load() > 0 && bytes.Contains(command, []byte("\neval")) {
+			loseReply.Store(p.LoseReplies.Add(-1) >= 0)
+		}
+		if passes() {
+			_, _ = server.Write(command)
 		}
 		return true
 	})
-	replies.Wait()
+	_ = server.Close()
+	running.Wait()
 }
 
-func (p *Proxy) pipe(to, from net.Conn, pass func([]byte) bool) {
-	defer to.Close()
+// readEach calls f with what it reads, until the connection ends or f returns false.
+func readEach(conn net.Conn, f func([]byte) bool) {
 	buffer := make([]byte, 64<<10)
 	for {
-		n, err := from.Read(buffer)
-		if err != nil || !pass(buffer[:n]) {
+		if n, err := conn.Read(buffer); err != nil || !f(buffer[:n]) {
 			return
-		}
-		if !p.Hung.Load() {
-			_, _ = to.Write(buffer[:n]) // the other direction notices a dead connection
 		}
 	}
 }

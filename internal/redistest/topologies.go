@@ -46,7 +46,7 @@ func StartCluster(t testing.TB, replica bool) (nodes Cluster) {
 		nodes[masters].awaitSync()
 	}
 	for _, node := range nodes {
-		harness.Eventually(t, "the cluster is whole", func() bool {
+		harness.Eventually(t, "the cluster is complete", func() bool {
 			info := node.Admin.ClusterInfo(ctx).Val()
 			return strings.Contains(info, "cluster_state:ok") && strings.Contains(info, "cluster_slots_ok:16384") &&
 				replica == strings.Contains(node.Admin.ClusterNodes(ctx).Val(), "slave")

@@ -11,8 +11,6 @@ import (
 type Item struct {
 	backend.Check
 	Name string
-	// Stamp is the caller's own.
-	Stamp uint64
 	// Lasts is set for a late charge, which is a Settle for units that were admitted earlier. It is how much
 	// longer they count in a window.
 	Lasts int64
@@ -48,13 +46,6 @@ type Call struct {
 	next   *Call
 
 	first [1]Item // saves the usual call an allocation
-}
-
-// NewCall returns a call with its own copy of the checks.
-func NewCall(op backend.Op, checks []backend.Check, names []string) *Call {
-	c := new(Call)
-	c.Init(op, checks, names)
-	return c
 }
 
 // Init gives the call its own copy of the checks, because its caller may stop waiting for it.
