@@ -1,0 +1,117 @@
+package redisstore_test
+
+import (
+	"context"
+	"errors"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/ratelimit/ratelimit/core"
+	"github.com/ratelimit/ratelimit/core/redisstore"
+	"github.com/ratelimit/ratelimit/internal/redistest"
+)
+
+// documentedUser returns the ACL line of docs/redis.md, as a line of Redis's configuration.
+func documentedUser(t *testing.T) string {
+	page, err := os.ReadFile("../../docs/redis.md")
+	must(t, err)
+	line := regexp.MustCompile(`(?m)^ACL SETUSER (ratelimit on >PASSWORD ~ratelimit:v1:api:\* .*)$`).FindSubmatch(page)
+	if line == nil {
+		t.Fatal("docs/redis.md has no ACL line")
+	}
+	return "user " + string(line[1])
+}
+
+func clientAs(t *testing.T, addr, password string) *redis.Client {
+	return redistest.Closing(t, redis.NewClient(&redis.Options{Addr: addr, Username: "ratelimit", Password: password}))
+}
+
+func TestEverythingWorksUnderTheDocumentedACL(t *testing.T) {
+	server := redistest.Start(t, documentedUser(t))
+	proxy := server.Proxy()
+	r := replica{redisstore.New(clientAs(t, proxy.Addr, "PASSWORD"), quiet), t, server, proxy}
+	must(t, r.Check(t.Context()))
+	mixTags(t, r)
+	for _, p := range append(quotas, login) {
+		settle(t, r.admit(p, 2), 1)
+		must(t, limiter(t, r, p).Reset(t.Context(), "k"))
+	}
+	must(t, r.Check(t.Context()))
+	equal(t, "errors", r.Stats().Errors, 0)
+
+	r.hang()
+	burst(t, limiter(t, r, roomy), "k", 3)
+	r.resume()
+	awaitUse(t, server, roomy, "k", 3)
+}
+
+func TestAnErrorThatDoesNotPassIsNamedAgainAndAgain(t *testing.T) {
+	const user = "user ratelimit on >PASSWORD ~* "
+	for cause, c := range map[string]struct {
+		config   []string
+		password string
+	}{
+		"user name or password": {[]string{user + "+@all"}, "wrong"},
+		"lacks a command":       {[]string{user + "+@all -time"}, "PASSWORD"},
+		"read-only replica":     {[]string{user + "+@all", "replicaof " + strings.Replace(redistest.Start(t).Addr, ":", " ", 1)}, "PASSWORD"},
+		"maxmemory":             {[]string{user + "+@all", "maxmemory 1"}, "PASSWORD"},
+		"WithClock":             {[]string{`rename-command TIME ""`, user + "+@all"}, "PASSWORD"},
+	} {
+		t.Run(cause, func(t *testing.T) {
+			log := new(logRecords)
+			client := clientAs(t, redistest.Start(t, c.config...).Addr, c.password)
+			store := redisstore.New(client, log.option(), redisstore.WithErrorLogPause(100*time.Millisecond))
+			if err := store.Check(t.Context()); err == nil || !strings.Contains(err.Error(), cause) {
+				t.Errorf("Check returned %v", err)
+			}
+			lim := limiter(t, store, roomy)
+			equal(t, "degraded", allow(t, lim, "k").Degraded, true)
+			log.atLeast(t, 1)
+			burst(t, lim, "k", 2)
+			for _, line := range log.atLeast(t, 4) { // with no more requests
+				if !strings.HasPrefix(line, "ERROR") || !strings.Contains(line, cause) {
+					t.Errorf("the log has %q", line)
+				}
+			}
+		})
+	}
+}
+
+func TestKeysOutsideTheACLAffectNoOthers(t *testing.T) {
+	log := new(logRecords)
+	store := redisstore.New(clientAs(t, redistest.Start(t, documentedUser(t)).Addr, "PASSWORD"), log.option(), patient)
+	denied, err := core.New(roomy, core.WithStore(store, "other"))
+	must(t, err)
+	allowed := limiter(t, store, roomy)
+	together(400, func(i int) {
+		lim := []*core.Limiter{allowed, denied}[i%2]
+		equal(t, "degraded", allow(t, lim, "k").Degraded, lim == denied)
+	})
+	log.await(t, "ERROR ratelimit: decisions are degraded: the ACL of the Redis user does not allow the store's keys")
+}
+
+func TestCheckAsksEveryNode(t *testing.T) {
+	cluster, shards := redistest.StartCluster(t, false), []*redistest.Server{redistest.Start(t), redistest.Start(t)}
+	for node, client := range map[*redistest.Server]redis.UniversalClient{cluster[1]: cluster.Client(), shards[1]: ringOf(t, shards...)} {
+		store := redisstore.New(client)
+		must(t, store.Check(t.Context()))
+		must(t, node.Admin.Do(t.Context(), "acl", "setuser", "default", "-eval").Err())
+		if err := store.Check(t.Context()); !redis.IsPermissionError(err) {
+			t.Errorf("%T: Check returned %v", client, err)
+		}
+	}
+}
+
+func TestCheckEndsWithItsContext(t *testing.T) {
+	proxy := redistest.Start(t).Proxy()
+	proxy.Dropping.Store(true)
+	client := redistest.Closing(t, redis.NewClient(&redis.Options{Addr: proxy.Addr, ReadTimeout: -1}))
+	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	equal(t, "the error is the context's", errors.Is(redisstore.New(client).Check(ctx), context.DeadlineExceeded), true)
+}

@@ -1,0 +1,103 @@
+package redisstore_test
+
+import (
+	"context"
+	"net"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/ratelimit/ratelimit/core/redisstore"
+	"github.com/ratelimit/ratelimit/internal/redistest"
+)
+
+// beforeCommand is a hook that runs before each command.
+type beforeCommand func(context.Context, redis.Cmder)
+
+func (beforeCommand) DialHook(next redis.DialHook) redis.DialHook { return next }
+
+func (beforeCommand) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return next
+}
+
+func (f beforeCommand) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+	return func(ctx context.Context, cmd redis.Cmder) error {
+		f(ctx, cmd)
+		return next(ctx, cmd)
+	}
+}
+
+func TestHooksSeePlainArgumentsAndTheCallersValues(t *testing.T) {
+	type traceID struct{}
+	client := redistest.Start(t).Client()
+	lim := limiter(t, redisstore.New(client, patient), roomy)
+	allow(t, lim, "k")
+	var seen atomic.Int64
+	client.AddHook(beforeCommand(func(ctx context.Context, cmd redis.Cmder) {
+		seen.Add(1)
+		equal(t, "the caller's value", ctx.Value(traceID{}), any("abc"))
+		for _, arg := range cmd.Args() {
+			switch arg.(type) {
+			case string, int:
+			default:
+				t.Errorf("an argument is a %T", arg)
+			}
+		}
+	}))
+	_, err := lim.Allow(context.WithValue(t.Context(), traceID{}, "abc"), "k")
+	must(t, err)
+	equal(t, "commands seen", seen.Load(), 1)
+}
+
+// tunnel is a connection that has no deadlines, like one through SSH.
+type tunnel struct{ net.Conn }
+
+func (tunnel) SetReadDeadline(time.Time) error { return nil }
+
+func TestTheTimeoutHoldsWhateverTheClientsOptions(t *testing.T) {
+	for name, set := range map[string]func(*redis.Options, context.Context){
+		"no timeouts":  func(o *redis.Options, _ context.Context) { o.ReadTimeout, o.WriteTimeout = -1, -1 },
+		"many retries": func(o *redis.Options, _ context.Context) { o.MaxRetries = 100 },
+		"credentials that block": func(o *redis.Options, test context.Context) {
+			o.CredentialsProvider = func() (string, string) { <-test.Done(); return "", "" }
+		},
+		"a tunnel": func(o *redis.Options, _ context.Context) {
+			o.Dialer = func(_ context.Context, network, addr string) (net.Conn, error) {
+				conn, err := net.Dial(network, addr)
+				return tunnel{conn}, err
+			}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			proxy := redistest.Start(t).Proxy()
+			proxy.Dropping.Store(true)
+			options := &redis.Options{Addr: proxy.Addr}
+			set(options, t.Context())
+			lim := limiter(t, redisstore.New(redistest.Closing(t, redis.NewClient(options)), quiet), roomy)
+			equal(t, "degraded", allow(t, lim, "k").Degraded, true)
+		})
+	}
+}
+
+func TestAFewCallersEachTakeOneRoundTrip(t *testing.T) {
+	const callers = 8
+	client := redistest.Start(t).Client()
+	lim := limiter(t, redisstore.New(client, patient), roomy)
+	var inFlight atomic.Int64
+	release := make(chan struct{})
+	client.AddHook(beforeCommand(func(context.Context, redis.Cmder) {
+		inFlight.Add(1)
+		<-release
+	}))
+	together(callers+1, func(i int) {
+		if i < callers {
+			allow(t, lim, "k")
+			return
+		}
+		defer close(release)
+		eventually(t, "every call is sent before any is answered", func() bool { return inFlight.Load() == callers })
+	})
+}
