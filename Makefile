@@ -50,6 +50,7 @@ soak:
 
 fuzz:
 	go test ./core -run '^$$' -fuzz FuzzParse -fuzztime 30s -fuzzminimizetime 1s
+	go test ./nethttp/rulefile -run '^$$' -fuzz FuzzRuleFile -fuzztime 30s -fuzzminimizetime 1s
 	go test ./keyfuncs -run '^$$' -fuzz FuzzForwarding -fuzztime 30s -fuzzminimizetime 1s
 	go test ./keyfuncs -run '^$$' -fuzz FuzzCombined -fuzztime 30s -fuzzminimizetime 1s
 

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sort"
 	"strconv"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -82,11 +83,12 @@ func (r *reader) reportSyntax(data []byte, err error) {
 }
 
 // lineOf finds the line of an error for which the library gives none: the last line of the shortest
-// beginning of the file that has the same error.
+// beginning of the file that is not UTF-8 or has the same error.
 func lineOf(data []byte, err error) int {
 	lines := slices.Collect(bytes.Lines(data))
 	return 1 + sort.Search(len(lines)-1, func(last int) bool {
-		return fmt.Sprint(yaml.Unmarshal(slices.Concat(lines[:last+1]...), new(yaml.Node))) == err.Error()
+		beginning := slices.Concat(lines[:last+1]...)
+		return !utf8.Valid(beginning) || fmt.Sprint(yaml.Unmarshal(beginning, new(yaml.Node))) == err.Error()
 	})
 }
 
