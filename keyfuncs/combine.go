@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"strconv"
+	"strings"
 
 	"github.com/ratelimit/ratelimit/internal/request"
 )
@@ -12,7 +13,7 @@ import (
 // Join counts by several keys together, such as a client on one route. Different lists of parts never
 // make the same key. If any part is empty, so is the whole.
 func Join(keys ...Key) Key {
-	return combine("Join", keys, func(in parts) (string, error) {
+	return combine("Join", keys, splitJoin, func(in parts) (string, error) {
 		joined := make([]byte, 0, 128)
 		for i := range in.sources {
 			text, err := in.text(i)
@@ -28,7 +29,7 @@ func Join(keys ...Key) Key {
 // FirstOf counts by the first of the keys that is not empty, such as the user or else the address. A
 // value from one of them never shares a count with the same text from another.
 func FirstOf(keys ...Key) Key {
-	return combine("FirstOf", keys, func(in parts) (string, error) {
+	return combine("FirstOf", keys, splitFirstOf, func(in parts) (string, error) {
 		for i := range in.sources {
 			if text, err := in.text(i); err != nil {
 				return "", err
@@ -38,6 +39,28 @@ func FirstOf(keys ...Key) Key {
 		}
 		return "", nil
 	})
+}
+
+// splitJoin returns the text of each of the n keys in a key that Join has made.
+func splitJoin(key string, n int) []string {
+	texts := make([]string, n)
+	for i := range texts {
+		digits, rest, _ := strings.Cut(key, ":")
+		if length, err := strconv.Atoi(digits); err == nil && length >= 0 && length <= len(rest) {
+			texts[i], key = rest[:length], rest[length:]
+		}
+	}
+	return texts
+}
+
+// splitFirstOf does the same for FirstOf, where all but one of the texts are empty.
+func splitFirstOf(key string, n int) []string {
+	texts := make([]string, n)
+	digits, text, _ := strings.Cut(key, "=")
+	if i, err := strconv.Atoi(digits); err == nil && i >= 0 && i < n {
+		texts[i] = text
+	}
+	return texts
 }
 
 // parts gives the texts of a combined key's parts: from a request or, without one, from typed values.
@@ -71,7 +94,7 @@ func (p parts) mayDiffer() bool {
 	return false
 }
 
-func combine(caller string, keys []Key, merge func(parts) (string, error)) Key {
+func combine(caller string, keys []Key, split func(string, int) []string, merge func(parts) (string, error)) Key {
 	if len(keys) == 0 {
 		panic(fmt.Sprintf("ratelimit: keyfuncs.%s has no keys; give it some, or use keyfuncs.Global()", caller))
 	}
@@ -81,6 +104,7 @@ func combine(caller string, keys []Key, merge func(parts) (string, error)) Key {
 			panic(fmt.Sprintf("ratelimit: key %d of keyfuncs.%s is nil; use one such as keyfuncs.IP()", i+1, caller))
 		}
 		whole.Parts += sources[i].Parts
+		whole.Fields = append(whole.Fields, sources[i].Fields...)
 		whole.Needs |= sources[i].Needs
 		whole.IP = cmp.Or(whole.IP, sources[i].IP)
 	}
@@ -89,5 +113,11 @@ func combine(caller string, keys []Key, merge func(parts) (string, error)) Key {
 	}
 	whole.FromValues = func(values []string) (string, error) { return merge(parts{sources: sources, values: values}) }
 	whole.MayDiffer = func(values []string) bool { return parts{sources: sources, values: values}.mayDiffer() }
+	whole.Split = func(key string) (values []string) {
+		for i, text := range split(key, len(sources)) {
+			values = append(values, sources[i].ValuesOf(text)...)
+		}
+		return values
+	}
 	return whole
 }

@@ -29,7 +29,7 @@ func Header(name string) Key {
 			return onlyValue(r.Header[name], normalize, repeated)
 		},
 		FromValues:    func(values []string) (string, error) { return normalize(values[0]), nil },
-		HasNormalForm: hasScheme, Parts: 1,
+		HasNormalForm: hasScheme, Parts: 1, Fields: []request.Field{{Name: "header " + name}},
 	}
 }
 
@@ -40,7 +40,7 @@ func Query(name string) Key {
 		panic(`ratelimit: keyfuncs.Query needs the name of a parameter, such as "api_key"`)
 	}
 	repeated := fmt.Errorf("%w: query parameter %q", request.ErrRepeated, name)
-	return request.Part(0, func(r *http.Request, _ request.Framework) (string, error) {
+	return request.Part(request.Field{Name: "query " + name}, 0, func(r *http.Request, _ request.Framework) (string, error) {
 		return onlyValue(r.URL.Query()[name], func(value string) string { return value }, repeated)
 	})
 }
@@ -49,7 +49,7 @@ func Query(name string) Key {
 // name with different values, so such a request gets no error: its key is empty.
 func Cookie(name string) Key {
 	name = token("Cookie", name)
-	return text(func(r *http.Request) string {
+	return text(request.Field{Name: "cookie " + name}, func(r *http.Request) string {
 		value, _ := onlyValue(r.CookiesNamed(name), func(c *http.Cookie) string { return c.Value }, nil)
 		return value
 	})

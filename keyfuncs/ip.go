@@ -31,7 +31,7 @@ func IP(options ...IPOption) Key {
 	k.header = cmp.Or(k.header, "X-Forwarded-For")
 	k.lastHop = hopReaderFor(k.header)
 
-	s := &request.Source{Read: k.read, FromValues: k.fromValues, HasNormalForm: true, Parts: 1, Client: k.describe}
+	s := &request.Source{Read: k.read, FromValues: k.fromValues, HasNormalForm: true, Parts: 1, Fields: []request.Field{public("address")}, Client: k.describe}
 	s.IP = s
 	return s
 }

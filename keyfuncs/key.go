@@ -31,7 +31,7 @@ func (f Func) Key(r *http.Request) (string, error) { return f(r) }
 
 // Host counts by the host that was asked for, without its port and in any case.
 func Host() Key {
-	return normalized(func(r *http.Request) string { return r.Host }, func(host string) string {
+	return normalized(public("host"), func(r *http.Request) string { return r.Host }, func(host string) string {
 		if name, _, err := net.SplitHostPort(host); err == nil {
 			host = name
 		}
@@ -40,22 +40,26 @@ func Host() Key {
 }
 
 // Method counts by method. Those that no standard defines share one key.
-func Method() Key { return normalized(func(r *http.Request) string { return r.Method }, knownMethod) }
+func Method() Key {
+	return normalized(public("method"), func(r *http.Request) string { return r.Method }, knownMethod)
+}
 
 // Global counts every request under one key.
 func Global() Key {
 	const key = "*"
-	s := text(func(*http.Request) string { return key })
-	s.Parts, s.FromValues = 0, func([]string) (string, error) { return key, nil }
+	s := text(request.Field{}, func(*http.Request) string { return key })
+	s.Parts, s.Fields, s.FromValues = 0, nil, func([]string) (string, error) { return key, nil }
 	return s
 }
 
-func text(read func(*http.Request) string) *request.Source {
-	return request.Part(0, func(r *http.Request, _ request.Framework) (string, error) { return read(r), nil })
+func public(name string) request.Field { return request.Field{Name: name, Public: true} }
+
+func text(field request.Field, read func(*http.Request) string) *request.Source {
+	return request.Part(field, 0, func(r *http.Request, _ request.Framework) (string, error) { return read(r), nil })
 }
 
-func normalized(read func(*http.Request) string, normalize func(string) string) *request.Source {
-	s := text(func(r *http.Request) string { return normalize(read(r)) })
+func normalized(field request.Field, read func(*http.Request) string, normalize func(string) string) *request.Source {
+	s := text(field, func(r *http.Request) string { return normalize(read(r)) })
 	s.HasNormalForm, s.FromValues = true, func(values []string) (string, error) { return normalize(values[0]), nil }
 	return s
 }

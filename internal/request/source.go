@@ -22,11 +22,30 @@ type Source struct {
 	HasNormalForm bool
 	Parts         int
 	Needs         Needs
+	// Fields describes each of the Parts.
+	Fields []Field
+	// Split is the reverse of FromValues, for a key that combines others. It is nil in any other key.
+	Split func(key string) []string
 
 	// IP is the key's first part that is a client address, if it has one.
 	IP *Source
 	// Client is set in an IP part.
 	Client func(*http.Request) Client
+}
+
+// A Field is one value of a key, as an operator sees it.
+type Field struct {
+	Name string
+	// Public tells that the value is never a secret, and so may be shown.
+	Public bool
+}
+
+// ValuesOf returns the value of each of the Parts in a key that s has made.
+func (s *Source) ValuesOf(key string) []string {
+	if s.Split != nil {
+		return s.Split(key)
+	}
+	return []string{key}[:s.Parts]
 }
 
 // A Client is what is known about the sender of a request.
@@ -62,6 +81,7 @@ func (s *Source) Key(r *http.Request) (string, error) {
 }
 
 // Part returns a Source of one value, whose key is that value as it is.
-func Part(needs Needs, read func(*http.Request, Framework) (string, error)) *Source {
-	return &Source{Read: read, FromValues: func(values []string) (string, error) { return values[0], nil }, Parts: 1, Needs: needs}
+func Part(field Field, needs Needs, read func(*http.Request, Framework) (string, error)) *Source {
+	unchanged := func(values []string) (string, error) { return values[0], nil }
+	return &Source{Read: read, FromValues: unchanged, Parts: 1, Fields: []Field{field}, Needs: needs}
 }

@@ -21,7 +21,7 @@ func SourceOf(key Key) *Source {
 		return nil
 	}
 	k := &userKey{key: key}
-	return &Source{Read: k.read, FromValues: k.fromValues, MayDiffer: k.mayDiffer, Parts: 1, Needs: UserFunc | Route | Values}
+	return &Source{Read: k.read, FromValues: k.fromValues, MayDiffer: k.mayDiffer, Parts: 1, Fields: []Field{{Name: "key"}}, Needs: UserFunc | Route | Values}
 }
 
 // A userKey is a key of the user's. It may wrap one of ours, as in Func(ip.Key), and then a value that
