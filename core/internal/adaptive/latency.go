@@ -1,0 +1,216 @@
+package adaptive
+
+import (
+	"math"
+	"time"
+)
+
+const (
+	minLimit = 4
+
+	// A window ends once it has minSamples, has lasted minWindow and is precise enough. At maxSamples it is always precise enough.
+	minWindow  = 50 * time.Millisecond
+	minSamples = 16
+	maxSamples = 400
+	maxStdErr  = 0.15
+
+	// minInFlight keeps the short queues of a busy but healthy server from counting as overload.
+	minInFlight = 32
+
+	// targetSlowdown is the latency that the limit aims for. The short queue keeps the bottleneck busy.
+	targetSlowdown = 1.7
+	// burstSlowdown is the aim while less than minShedShare is shed, which random bursts alone can cause.
+	burstSlowdown = 3
+
+	// shedShare covers about this many requests.
+	shedShareMemory = 200
+
+	// The limit is lifted after this long without shedding.
+	liftAfter = 3 * time.Second
+	// minMaxAge is the least time for which the gate counts a request.
+	minMaxAge = time.Second
+)
+
+type phase int
+
+const (
+	// watching has no limit, and learns the baselines.
+	watching phase = iota
+	// limiting steers the limit towards targetSlowdown. It does not learn, so the baselines cannot drift.
+	limiting
+	// probing measures the baselines again, at a limit so low that nothing is queued. That tells a queue from
+	// a dependency that has become slower, and corrects a baseline that was learned under overload.
+	probing
+)
+
+// A latencyLimit limits the requests in flight when they queue for something other than the CPU.
+type latencyLimit struct {
+	gate   gate
+	window window
+	phase  phase
+	dryRun bool
+
+	detector detector
+	probes   probeSchedule
+
+	limit      float64
+	throughput float64 // requests a second
+	maxAge     time.Duration
+	typical    time.Duration // most requests are faster
+	shedAt     time.Duration
+	shedShare  float64 // of recent requests
+
+	// The queue that built up between queuedAt and limitedAt was last seen being served at drainedAt.
+	draining                       bool
+	queuedAt, limitedAt, drainedAt time.Duration
+	// While settling, the requests that end were admitted under an earlier limit, and say nothing of this one.
+	settling  bool
+	changedAt time.Duration
+}
+
+func (l *latencyLimit) allows(now time.Duration, r Request) bool {
+	if l.phase == watching {
+		return true
+	}
+	if now-l.shedAt > max(liftAfter, 4*l.typical) {
+		l.lift(now)
+		return true
+	}
+	l.gate.expire(now, l.maxAge)
+	l.shedShare *= 1 - 1.0/shedShareMemory
+	if l.gate.allows(now, r) {
+		return true
+	}
+	l.shedShare += 1.0 / shedShareMemory
+	l.shedAt = now
+	return false
+}
+
+func (l *latencyLimit) lift(now time.Duration) {
+	l.phase, l.detector, l.draining, l.settling = watching, detector{}, false, false
+	l.gate.open()
+	l.window.restart(now)
+}
+
+func (l *latencyLimit) arrive(r Request) *route {
+	l.dryRun = r.DryRun
+	route := l.window.route(r.Route)
+	route.current.arrived++
+	return route
+}
+
+func (l *latencyLimit) cancel(p Permit) {
+	l.gate.leave(p.running)
+	p.route.current.arrived--
+}
+
+func (l *latencyLimit) done(p Permit, now time.Duration, inFlight int) {
+	w := &l.window
+	if !l.dryRun {
+		l.gate.leave(p.running)
+	}
+	if l.draining && l.queuedAt <= p.start && p.start < l.drainedAt {
+		l.settle(now)
+		if p.start < l.limitedAt {
+			l.drainedAt = now
+		}
+	}
+	if l.settling {
+		if now-l.changedAt >= l.typical {
+			l.settling = false
+			w.restart(now)
+		}
+		return
+	}
+	w.add(p.route, now-p.start)
+	if !l.windowIsComplete(now) {
+		return
+	}
+	switch {
+	case l.phase == watching:
+		if l.detector.overloaded(w, now) && inFlight >= minInFlight {
+			l.startLimiting(now)
+		}
+	case l.dryRun:
+		if slowdown, _ := w.slowdown.estimate(); slowdown < math.Log(targetSlowdown) {
+			l.lift(now)
+		}
+	case l.phase == limiting:
+		l.steer(now)
+	default:
+		l.endProbe(now)
+	}
+	w.restart(now)
+}
+
+func (l *latencyLimit) settle(now time.Duration) { l.settling, l.changedAt = true, now }
+
+func (l *latencyLimit) windowIsComplete(now time.Duration) bool {
+	w := &l.window
+	if w.ended < minSamples || now-w.start < minWindow || l.phase != watching && now-w.start < 2*l.typical {
+		return false
+	}
+	slowdown, stdErr := w.slowdown.estimate()
+	switch {
+	case l.phase == probing:
+		stdErr *= 1.5
+	case l.phase == watching && slowdown-2*stdErr > math.Log(suspectSlowdown) && w.lateness.samples() >= minSamples/2:
+		fell, _ := w.onTime()
+		return fell || w.ended >= 4*minSamples
+	}
+	return stdErr <= maxStdErr || w.ended >= maxSamples
+}
+
+// startLimiting sets the first limit by Little's law: the requests in flight are the throughput times the latency.
+func (l *latencyLimit) startLimiting(now time.Duration) {
+	w := &l.window
+	latency := targetSlowdown * math.Exp(w.usual())
+	l.phase, l.shedAt, l.shedShare, l.probes, l.throughput = limiting, now, 0, probeSchedule{}, w.throughput(now)
+	l.setLimit(latency * l.throughput)
+	l.setTypical(math.Log(latency))
+	if l.dryRun {
+		// The limit will not lower the latency, so a request is counted for as long as it would have taken.
+		l.maxAge = l.typical
+		return
+	}
+	l.draining, l.queuedAt, l.limitedAt, l.drainedAt = true, now-2*fromLog(w.latency.high()), now, now
+	l.settle(now)
+	// The next requests wait behind the whole queue. They must not be taken for streams.
+	l.maxAge = max(l.maxAge, fromLog(w.latency.high()+math.Log(max(w.load(), 1))))
+}
+
+func (l *latencyLimit) steer(now time.Duration) {
+	w := &l.window
+	l.draining = false
+	l.throughput = (l.throughput + w.throughput(now)) / 2
+	l.setTypical(w.typical())
+	target, heavy := targetSlowdown, l.shedShare >= minShedShare
+	if !heavy {
+		target = burstSlowdown
+	}
+	slowdown, _ := w.slowdown.estimate()
+	scale := target / math.Exp(slowdown)
+	if scale > 1 && l.shedAt < w.start {
+		return // A limit that is not reached must not grow.
+	}
+	before := l.limit
+	if slowdown < math.Log(noQueueSlowdown) {
+		l.setLimit(l.limit * targetSlowdown) // Nothing is queued, so the limit is far too low.
+		l.settle(now)
+	} else {
+		l.setLimit(l.limit * math.Sqrt(max(scale, 0.25))) // Half steps, since latency follows the limit with a delay.
+	}
+	if heavy && scale < 1.25 && l.probes.due(now, l.limit) {
+		l.startProbe(now, before*min(max(scale, 0.5), 1)/targetSlowdown*probeShare)
+	}
+}
+
+func (l *latencyLimit) setLimit(limit float64) {
+	l.limit = min(max(limit, minLimit), maxLimit)
+	l.gate.limit = int(math.Round(l.limit))
+}
+
+func (l *latencyLimit) setTypical(logLatency float64) {
+	l.typical = fromLog(logLatency)
+	l.maxAge = max(minMaxAge, 4*l.typical)
+}
