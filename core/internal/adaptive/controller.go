@@ -42,7 +42,7 @@ type Controller struct {
 // New returns a controller that has no limit yet.
 func New() *Controller {
 	c := new(Controller)
-	c.cpu.gate.minHeadroom, c.latency.gate.minHeadroom = 8, 2
+	c.cpu.gate.minHeadroom, c.latency.gate.minHeadroom = 11, 2
 	return c
 }
 

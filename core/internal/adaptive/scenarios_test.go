@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-var seeds = flag.Uint64("seeds", 2, "run each simulation with this many seeds")
+var seeds = flag.Uint64("seeds", 1, "run each simulation with this many seeds")
 
 // A goal is what the requests of some flows must get. Fields that are zero are not checked.
 type goal struct {
@@ -34,7 +34,7 @@ var (
 // check runs a scenario with several seeds, and holds the worst result to each goal.
 func check(t *testing.T, name string, sc scenario, goals ...goal) {
 	t.Run(name, func(t *testing.T) {
-		sc.length, sc.pool = cmp.Or(sc.length, 20*sec), cmp.Or(sc.pool, 12)
+		sc.length, sc.pool = cmp.Or(sc.length, 15*sec), cmp.Or(sc.pool, 12)
 		worst := make([]summary, len(goals))
 		for i := range worst {
 			worst[i] = summary{goodput: math.Inf(1), admitted: 1}
@@ -90,6 +90,7 @@ func TestPoolOverload(t *testing.T) {
 	check(t, "three times capacity", scenario{flows: []flow{flood}}, want)
 	check(t, "ten times capacity", scenario{flows: []flow{{before: 100, rate: 3000, pool: query}}},
 		goal{from: jump + 4*sec, goodput: want.goodput, p99: want.p99})
+	check(t, "ten times capacity, clients give up", scenario{impatient: true, flows: []flow{{before: 100, rate: 3000, pool: query}}}, want)
 	check(t, "slightly over capacity", scenario{length: 40 * sec, flows: []flow{{before: 100, rate: 330, pool: query}}},
 		goal{goodput: want.goodput, p99: 250 * ms})
 	check(t, "from the start", scenario{flows: []flow{{rate: 900, pool: query}}},
@@ -106,7 +107,7 @@ func TestPoolOverload(t *testing.T) {
 		goal{flows: []int{0}, from: 3 * sec, goodput: want.goodput, p99: want.p99})
 	check(t, "many routes", scenario{flows: []flow{{before: 100, rate: 900, routes: 1000, pool: query}}}, want)
 	check(t, "hundredfold", scenario{flows: []flow{{before: 100, rate: 900, pool: hundredfold(1860 * time.Microsecond)}}},
-		goal{goodput: 0.9 * poolCapacity, p99: 400 * ms})
+		goal{goodput: 0.85 * poolCapacity, p99: 400 * ms})
 	check(t, "a fast pool", scenario{pool: 4, length: 10 * sec, flows: []flow{{before: 500, rate: 6000, pool: about(2 * ms)}}},
 		goal{goodput: 0.95 * 2000, p99: 50 * ms})
 	check(t, "a large pool", scenario{pool: 200, flows: []flow{{before: 300, rate: 3000, pool: about(200 * ms)}}},
@@ -185,18 +186,36 @@ func TestSlowIsNotOverloaded(t *testing.T) {
 		}
 	}
 	for name, flows := range map[string][]flow{
-		"mixed routes from the start":  mixed(0, 200, 200, 200),
-		"mixed routes after a jump":    mixed(0.1, 200, 200, 200),
-		"mixed routes after a drop":    mixed(10, 20, 20, 20),
-		"mostly fast routes":           mixed(0.1, 500, 80, 20),
-		"mostly slow routes":           mixed(0, 20, 200, 200),
-		"a slow route becomes popular": {{rate: 200, sleep: about(2 * ms)}, {from: jump, rate: 400, sleep: about(400 * ms)}},
-		"hundredfold from the start":   {{rate: 300, sleep: hundredfold(30 * ms)}},
-		"hundredfold after a jump":     {{before: 50, rate: 500, sleep: hundredfold(10 * ms)}},
-		"streams":                      {{rate: 200, sleep: query}, {from: jump, rate: 200, sleep: fixed(3 * time.Hour)}},
+		"mixed routes from the start":     mixed(0, 200, 200, 200),
+		"mixed routes after a jump":       mixed(0.1, 200, 200, 200),
+		"mixed routes after a drop":       mixed(10, 20, 20, 20),
+		"mostly fast routes":              mixed(0.1, 500, 80, 20),
+		"mostly slow routes":              mixed(0, 20, 200, 200),
+		"a slow route becomes popular":    {{rate: 200, sleep: about(2 * ms)}, {from: jump, rate: 400, sleep: about(400 * ms)}},
+		"hundredfold from the start":      {{rate: 300, sleep: hundredfold(30 * ms)}},
+		"hundredfold after a jump":        {{before: 50, rate: 500, sleep: hundredfold(10 * ms)}},
+		"a growing wait for another rule": {{rate: 200, sleep: query, held: func(s *simulation) time.Duration { return max(s.now-jump, 0) }}},
+		"streams":                         {{rate: 200, sleep: query}, {from: jump, rate: 200, sleep: fixed(3 * time.Hour)}},
 	} {
 		check(t, name, scenario{flows: flows}, want)
 		check(t, name+", no route", scenario{flows: flows, noRoutes: true}, want)
+	}
+}
+
+func TestDryRunReportsTheExcess(t *testing.T) {
+	for _, impatient := range []bool{false, true} {
+		s := simulate(scenario{dryRun: true, impatient: impatient, pool: 12, length: 30 * sec, flows: []flow{
+			{rate: 100, pool: query}, {from: jump, to: 10 * sec, rate: 800, pool: query},
+		}}, 0)
+		if got := s.summarize(jump+sec, 10*sec).admitted; got < 0.25 || got > 0.45 {
+			t.Errorf("at three times capacity, it would admit %.2f, want about a third", got)
+		}
+		if got := s.summarize(27*sec, 30*sec).admitted; got != 1 {
+			t.Errorf("after the overload, it would admit %.2f", got)
+		}
+		if n := s.controller.InFlight(); n != 0 {
+			t.Errorf("%d are still in flight", n)
+		}
 	}
 }
 

@@ -59,6 +59,8 @@ type flow struct {
 	// The flow has this many keys of its own, or a new key for each request if it is 0. Likewise for routes, but 0 is one route.
 	keys, routes     int
 	sleep, cpu, pool duration
+	// held is a wait in another rule's queue, before the handler starts.
+	held duration
 	// refused requests are admitted here and then refused by another rule.
 	refused bool
 }
@@ -68,13 +70,15 @@ type scenario struct {
 	pool, threads int
 	length        time.Duration
 	noRoutes      bool
-	dryRun        bool
+	// impatient clients stop waiting for the pool at their timeout.
+	impatient bool
+	dryRun    bool
 }
 
 type outcome struct {
 	flow             int
 	arrived, latency time.Duration
-	shed, done       bool
+	shed, held, done bool
 }
 
 // A simulation is a server in fake time. Its threads share one queue, as Go's scheduler roughly does.
@@ -195,13 +199,22 @@ func (s *simulation) handle(f *flow, o *outcome, permit adaptive.Permit) {
 		s.cpus.release()
 		return
 	}
+	if f.held != nil && !o.held {
+		o.held = true
+		s.cpus.release()
+		s.after(f.held(s), func() {
+			s.controller.Started(&permit, s.now)
+			s.cpus.acquire(func() { s.handle(f, o, permit) })
+		})
+		return
+	}
 	finish := func() {
 		s.controller.Done(permit, s.now)
 		o.latency, o.done = s.now-o.arrived, true
 	}
 	usePool := finish
 	if f.pool != nil {
-		usePool = func() { s.places.acquire(func() { s.use(&s.places, f.pool, finish) }) }
+		usePool = func() { s.usePool(f, o, finish) }
 	}
 	switch {
 	case f.sleep == nil:
@@ -213,6 +226,24 @@ func (s *simulation) handle(f *flow, o *outcome, permit adaptive.Permit) {
 		s.cpus.release()
 		s.after(f.sleep(s), func() { s.cpus.acquire(func() { s.use(&s.cpus, f.cpu, usePool) }) })
 	}
+}
+
+func (s *simulation) usePool(f *flow, o *outcome, finish func()) {
+	served, gone := false, false
+	if s.impatient {
+		s.after(max(o.arrived+timeout-s.now, 0), func() {
+			if gone = !served; gone {
+				finish()
+			}
+		})
+	}
+	s.places.acquire(func() {
+		if served = true; gone {
+			s.after(0, s.places.release)
+		} else {
+			s.use(&s.places, f.pool, finish)
+		}
+	})
 }
 
 // use holds a resource that was acquired, and then releases it.
@@ -251,7 +282,7 @@ func (s *simulation) summarize(from, to time.Duration, flows ...int) (sum summar
 		if o.done {
 			latencies = append(latencies, o.latency)
 		}
-		if o.done && o.latency <= timeout {
+		if o.done && o.latency < timeout {
 			sum.goodput += 1 / (to - from).Seconds()
 		}
 	}
