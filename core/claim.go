@@ -22,6 +22,8 @@ type Claim struct {
 	Cost int
 	// Free makes the cost 0. The claim then passes unless the key is banned, in debt or has no access.
 	Free bool
+	// Route is a hash of the kind of work, or 0. Adaptive learns the usual latency of each kind.
+	Route uint64
 
 	// DryRun counts and reports the claim, but never lets it refuse or delay the request.
 	DryRun bool

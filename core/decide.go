@@ -35,6 +35,17 @@ func (g *Group) decide(ctx context.Context, claims []Claim, mode waitMode, v *Ve
 	if err := g.validateRules(claims); err != nil {
 		return err
 	}
+	held, err := g.admitAdaptive(ctx, claims, v)
+	if err != nil {
+		return err
+	}
+	if held != nil {
+		defer func() {
+			if v.Ticket == nil { // it was refused, or an observer panicked
+				held.cancel()
+			}
+		}()
+	}
 	checks, err := g.checksOf(ctx, make([]backend.Check, 0, usualChecks), claims, mode, v)
 	if err != nil {
 		return err
@@ -43,7 +54,7 @@ func (g *Group) decide(ctx context.Context, claims []Claim, mode waitMode, v *Ve
 	var took timing
 	err = g.await(ctx, checks, &took)
 	if g.observers != nil {
-		g.report(ctx, claims, checks, took, err)
+		g.report(ctx, claims, checks, held, took, err)
 	}
 	if err != nil {
 		if findCheck(checks, (*backend.Check).Enforcing) != nil {
@@ -53,7 +64,7 @@ func (g *Group) decide(ctx context.Context, claims []Claim, mode waitMode, v *Ve
 	}
 
 	if v.describeAll(claims, checks); v.Allowed {
-		v.Ticket = g.newTicket(claims, checks)
+		v.Ticket = g.newTicket(claims, checks, held)
 	}
 	return nil
 }
@@ -96,6 +107,9 @@ func (g *Group) peek(ctx context.Context, claim Claim, mode waitMode) (Decision,
 	}
 	if err != nil {
 		return Decision{}, err
+	}
+	if claim.Policy.IsAdaptive() {
+		return g.peekAdaptive(claim.Rule), nil
 	}
 	var d RuleDecision
 	d.describeClaim(&claim, checks)

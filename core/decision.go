@@ -2,6 +2,7 @@ package core
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"time"
 
@@ -17,6 +18,8 @@ var (
 	ErrNegativeCost = errors.New("ratelimit: the cost is negative")
 	// ErrNoAccess means that the policy is NoAccess.
 	ErrNoAccess = errors.New("ratelimit: no access")
+	// ErrOverloaded means that an Adaptive policy shed the request. It is also an ErrLimited.
+	ErrOverloaded = fmt.Errorf("%w: the server is overloaded", ErrLimited)
 	// ErrUnavailable wraps the error of a store that could not decide.
 	ErrUnavailable = errors.New("ratelimit: the store is unavailable")
 )

@@ -19,6 +19,8 @@ const (
 	Banned  Outcome = "banned"
 	// Denied is the NoAccess policy.
 	Denied Outcome = "denied"
+	// Shed is a request that an Adaptive policy turned away.
+	Shed Outcome = "shed"
 	// Cancelled is a waiter whose context ended.
 	Cancelled Outcome = "cancelled"
 	// Failed is a store that could not decide, or a policy or cost that is not valid.
@@ -79,7 +81,7 @@ func (g *Group) reportInvalid(ctx context.Context, claim *Claim, err error) {
 }
 
 // report reports the valid claims of a decision.
-func (g *Group) report(ctx context.Context, claims []Claim, checks []backend.Check, took timing, err error) {
+func (g *Group) report(ctx context.Context, claims []Claim, checks []backend.Check, held *adaptivePermit, took timing, err error) {
 	refused := findCheck(checks, refuses) != nil
 	for i := range claims {
 		claim := &claims[i]
@@ -90,6 +92,8 @@ func (g *Group) report(ctx context.Context, claims []Claim, checks []backend.Che
 		e := eventOf(own)
 		if !claim.DryRun {
 			e.Waited = took.waited
+		} else if held.wouldShedClaim(i) {
+			e.Outcome = Shed
 		}
 		switch e.Err = err; {
 		case err == nil && refused && e.Outcome == Admitted:

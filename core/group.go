@@ -36,7 +36,9 @@ type Group struct {
 	// memory is the store if that is a Memory. Calling it directly keeps the checks on the stack.
 	memory *memory.Store
 
-	scopes []*backend.Scope
+	// These have an element for each rule.
+	scopes   []*backend.Scope
+	adaptive []*adaptiveRule
 }
 
 // NewGroup returns a Group of rules with these names, or an error that names everything that is wrong.
@@ -68,6 +70,7 @@ func NewGroup(rules []string, options ...Option) (*Group, error) {
 		g.memory = m.store
 	}
 	g.monitor = newMonitor(g)
+	g.adaptive = g.monitor.adaptiveRules(rules)
 	return g, nil
 }
 
@@ -79,6 +82,7 @@ func (g *Group) WithRules(rules []string, observers ...func(Event)) (*Group, err
 	if err := next.setRules(rules); err != nil {
 		return nil, err
 	}
+	next.adaptive = g.monitor.adaptiveRules(rules)
 	return &next, nil
 }
 

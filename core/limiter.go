@@ -46,7 +46,7 @@ func (l *Limiter) allow(ctx context.Context, key string, n int, d *Decision) err
 	if l.group.takeSingle(0, l.policy.def, key, n, d) {
 		return nil
 	}
-	if l.policy.def.hasPermits {
+	if l.needsAcquire() {
 		return errNeedsAcquire
 	}
 	var v Verdict
@@ -66,20 +66,22 @@ func (l *Limiter) Wait(ctx context.Context, key string) (Decision, error) {
 // clear that the wait is too long: the queue is full, or the wait goes past MaxWait or the deadline of
 // ctx. With neither a queue nor a MaxWait, only ctx limits the wait.
 func (l *Limiter) WaitN(ctx context.Context, key string, n int) (Decision, error) {
-	if l.policy.def.hasPermits {
+	if l.needsAcquire() {
 		return Decision{}, errNeedsAcquire
 	}
 	v, err := l.wait(ctx, key, n)
 	return v.Decision, err
 }
 
-// Acquire is Wait for a policy that includes Concurrency. Call release when the work is done; it is
+// Acquire is Wait for a policy that includes Concurrency, and for Adaptive. Call release when the work is done; it is
 // never nil, and calling it again does nothing. To be refused rather than wait, use MaxWait(0).
 func (l *Limiter) Acquire(ctx context.Context, key string) (release func(), d Decision, err error) {
 	v, err := l.wait(ctx, key, 1)
 	// A store that cannot be told frees the permit when its lease ends, and reports that itself.
 	return func() { _ = v.Ticket.Close(ctx) }, v.Decision, err
 }
+
+func (l *Limiter) needsAcquire() bool { return l.policy.def.hasPermits || l.policy.def.adaptive }
 
 func (l *Limiter) wait(ctx context.Context, key string, n int) (v Verdict, err error) {
 	if err := ctx.Err(); err != nil {

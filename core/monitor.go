@@ -1,6 +1,7 @@
 package core
 
 import (
+	"sync"
 	"sync/atomic"
 
 	"github.com/ratelimit/ratelimit/core/backend"
@@ -9,14 +10,20 @@ import (
 // A Monitor gives the present condition of one Limiter or Group, for metrics and status pages. Only its
 // limiter keeps it alive, so a weak pointer to it tells whether the limiter is still in use.
 type Monitor struct {
+	id        uint64
 	name      string
 	store     Store
 	atStart   backend.Stats
 	configErr atomic.Pointer[error]
+
+	mu       sync.Mutex
+	adaptive map[string]*adaptiveRule
 }
 
+var lastMonitorID atomic.Uint64
+
 func newMonitor(g *Group) *Monitor {
-	m := &Monitor{name: g.name, store: g.store}
+	m := &Monitor{id: lastMonitorID.Add(1), name: g.name, store: g.store}
 	if g.observers != nil {
 		m.atStart = g.store.Stats()
 	}
@@ -25,6 +32,9 @@ func newMonitor(g *Group) *Monitor {
 
 // Monitor returns the monitor of the group. Groups from WithRules share it.
 func (g *Group) Monitor() *Monitor { return g.monitor }
+
+// ID returns a number that no other Monitor in the process has.
+func (m *Monitor) ID() uint64 { return m.id }
 
 // Name returns the name given to WithStore, or "".
 func (m *Monitor) Name() string { return m.name }

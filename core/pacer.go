@@ -74,12 +74,12 @@ func (p *Pacer) Acquire(ctx context.Context, key string) (*Ticket, error) {
 	}
 
 	if g.observers != nil {
-		g.report(ctx, claims, checks, took, err)
+		g.report(ctx, claims, checks, nil, took, err)
 	}
 	if err != nil || !p.policy.def.hasPermits {
 		return nil, err
 	}
-	return g.newTicket(claims, checks), nil
+	return g.newTicket(claims, checks, nil), nil
 }
 
 // awaitGrant waits until one call is charged, its turn has come, and the key is not paused.

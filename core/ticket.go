@@ -16,10 +16,13 @@ var errTicketClosed = errors.New("ratelimit: the request is over and its cost is
 type Ticket struct {
 	group *Group
 
-	mu      sync.Mutex
-	closed  bool
-	charges []charge
-	first   [1]charge // saves an allocation for the usual ticket
+	mu     sync.Mutex
+	closed bool
+	// unserved tells that the request did not reach its handler after all.
+	unserved bool
+	adaptive *adaptivePermit
+	charges  []charge
+	first    [1]charge // saves an allocation for the usual ticket
 }
 
 type charge struct {
@@ -29,13 +32,20 @@ type charge struct {
 }
 
 // newTicket returns nil if the request holds nothing.
-func (g *Group) newTicket(claims []Claim, checks []backend.Check) (t *Ticket) {
+func (g *Group) newTicket(claims []Claim, checks []backend.Check, held *adaptivePermit) (t *Ticket) {
+	if held != nil {
+		if t = (&Ticket{group: g, adaptive: held}); len(checks) > 0 {
+			held.start()
+		}
+	}
 	for i := range checks {
 		c := &checks[i]
 		claim := &claims[c.Claim]
 		if (claim.Adjustable || claim.Provisional || holdsPermits(c)) && algo.Charged(checks, c) {
 			if t == nil {
 				t = &Ticket{group: g}
+			}
+			if t.charges == nil {
 				t.charges = t.first[:0]
 			}
 			t.charges = append(t.charges, charge{*c, claim.Rule, c.Cost})
@@ -66,17 +76,35 @@ func (t *Ticket) SetCost(rule, cost int) error {
 	return nil
 }
 
+// Adaptive tells whether the request was admitted by an Adaptive policy.
+func (t *Ticket) Adaptive() bool { return t != nil && t.adaptive != nil }
+
+// MarkRefused tells an Adaptive policy that something later refused the request. It then does not take
+// that quick answer for the speed of the server. Call it before Close.
+func (t *Ticket) MarkRefused() {
+	if t != nil {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.unserved = true
+	}
+}
+
 // Close frees the request's permits and settles its costs, even if ctx has ended. Only the first call acts.
 func (t *Ticket) Close(ctx context.Context) error {
 	if t == nil {
 		return nil
 	}
 	t.mu.Lock()
-	closed := t.closed
+	closed, unserved := t.closed, t.unserved
 	t.closed = true
 	t.mu.Unlock()
 	if closed {
 		return nil
+	}
+	if unserved {
+		t.adaptive.cancel()
+	} else {
+		t.adaptive.done()
 	}
 
 	var settlements []backend.Check

@@ -22,6 +22,8 @@ type Result struct {
 	status int
 	err    error
 
+	// header is that of the response, once SetHeaders has been called.
+	header    http.Header
 	postponed bool
 }
 
@@ -114,7 +116,8 @@ func (res *Result) fail(claims []core.Claim, err error) {
 		res.status = http.StatusTooManyRequests
 		v.Decision, _ = s.group.Peek(res.request.Context(), claimOn(claims, v.Rule)) // only for the headers, which a failure leaves out
 		v.Allowed, v.RetryAfter = false, 0
-	case errors.Is(err, core.ErrUnavailable), errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
+	case errors.Is(err, core.ErrOverloaded), errors.Is(err, core.ErrUnavailable),
+		errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
 		res.status = http.StatusServiceUnavailable
 	default:
 		res.status = http.StatusInternalServerError

@@ -60,6 +60,7 @@ type formatted struct {
 
 // SetHeaders describes the limits of an admitted request.
 func (res *Result) SetHeaders(h http.Header) {
+	res.header = h
 	if config := &res.set.guard.config; res.verdict.Rule < 0 || (!config.XRateLimit && !config.IETF) {
 		return
 	}

@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -146,6 +147,7 @@ var (
 	tooCostly   = problemBody(http.StatusTooManyRequests, "This request costs more than the rate limit can ever admit.")
 	repeatedKey = problemBody(http.StatusBadRequest, "A header or query parameter that names the client is repeated with different values.")
 	noAccess    = problemBody(http.StatusForbidden, "This client has no access.")
+	overloaded  = problemBody(http.StatusServiceUnavailable, "The server is overloaded. Try again shortly.")
 	unavailable = problemBody(http.StatusServiceUnavailable, "The rate limit could not be checked. Try again shortly.")
 	internal    = problemBody(http.StatusInternalServerError, "The rate limit could not be checked.")
 )
@@ -165,6 +167,8 @@ func (res *Result) problem() []byte {
 		return repeatedKey
 	case res.status == http.StatusForbidden:
 		return noAccess
+	case errors.Is(res.err, core.ErrOverloaded):
+		return overloaded
 	case res.status == http.StatusServiceUnavailable:
 		return unavailable
 	}

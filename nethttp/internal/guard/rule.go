@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"hash/maphash"
 	"net/http"
 	"sync/atomic"
 
@@ -54,7 +55,22 @@ func (r *compiledRule) claim(req *http.Request, f request.Framework, c *core.Cla
 		c.Cost = r.Cost(req)
 		c.Free = c.Cost == 0
 	}
-	return r.identify(req, f, c)
+	err := r.identify(req, f, c)
+	if c.Policy.IsAdaptive() {
+		c.Route = routeHash(req, f)
+	}
+	return err
+}
+
+var routeSeed = maphash.MakeSeed()
+
+// routeHash returns 0 if there is no route in sight.
+func routeHash(r *http.Request, f request.Framework) uint64 {
+	method, pattern, _ := request.RouteOf(r, f) // with an error there is no pattern
+	if pattern == "" {
+		return 0
+	}
+	return maphash.Comparable(routeSeed, [2]string{method, pattern})
 }
 
 // identify fills in the policy and the key of the request's client.

@@ -92,6 +92,9 @@ func (s *RuleSet) add(rule Rule, address *request.Source) error {
 	if r.PolicyFor != nil || r.When != nil || r.Cost != nil {
 		s.needs |= userFuncNeeds
 	}
+	if r.Policy.IsAdaptive() || r.Overrides != nil {
+		s.needs |= request.Route
+	}
 	s.changesRequest = s.changesRequest || r.Cost != nil || r.hasUserIdentity()
 	return errors.Join(errs...)
 }

@@ -32,11 +32,19 @@ func (res *Result) Serve(handle func(*http.Request) (status int)) {
 		if res.set.changesRequest {
 			res.admission.CopyBack()
 		}
+		if res.verdict.Ticket.Adaptive() && res.refusedLater(status) {
+			res.verdict.Ticket.MarkRefused()
+		}
 		if !res.postponed {
 			res.finish(status)
 		}
 	}()
 	status = handle(r)
+}
+
+// refusedLater tells whether another limiter, behind this guard, answered in place of the handler.
+func (res *Result) refusedLater(status int) bool {
+	return status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable || res.header[retryAfterHeader] != nil
 }
 
 // Postpone leaves the end of the request to the returned function, or to a timer if that is not called.
