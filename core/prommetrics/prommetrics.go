@@ -8,40 +8,20 @@
 package prommetrics
 
 import (
-	"maps"
-	"slices"
 	"strconv"
-	"strings"
-	"sync"
-	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/ratelimit/ratelimit/core"
+	"github.com/ratelimit/ratelimit/core/internal/metrics"
 )
 
-// Metrics is a prometheus.Collector. One serves any number of limiters.
+// Metrics is a prometheus.Collector. One serves any number of limiters, and keeps none of them alive.
 type Metrics struct {
+	recorder            *metrics.Recorder
 	decisions, degraded *prometheus.CounterVec
 	waits, latency      *prometheus.HistogramVec
-
-	// rules is replaced, never changed, so that a request reads it without a lock.
-	rules  atomic.Pointer[map[ruleID][]*series]
-	adding sync.Mutex
 }
-
-type ruleID struct{ limiter, rule string }
-
-// series is one rule's metrics on one store, with their labels already looked up.
-type series struct {
-	store          core.Store
-	dryRun         bool
-	decisions      [len(outcomes)]prometheus.Counter
-	degraded       prometheus.Counter
-	waits, latency prometheus.Observer
-}
-
-var outcomes = [...]core.Outcome{core.Admitted, core.Refused, core.Banned, core.Denied, core.Cancelled, core.Failed}
 
 // New returns Metrics to register.
 func New() *Metrics {
@@ -50,7 +30,7 @@ func New() *Metrics {
 			Name: "ratelimit_decisions_total", Help: "Decisions by rule and outcome.",
 		}, []string{"limiter", "rule", "dry_run", "outcome"}),
 		degraded: prometheus.NewCounterVec(prometheus.CounterOpts{
-			Name: "ratelimit_degraded_decisions_total", Help: "Decisions made while the shared store was out of reach.",
+			Name: "ratelimit_degraded_decisions_total", Help: "Decisions made while the shared store could not be reached.",
 		}, []string{"limiter", "rule"}),
 		waits: prometheus.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "ratelimit_wait_seconds", Help: "Time for which requests were held, among those that were.",
@@ -60,61 +40,39 @@ func New() *Metrics {
 			Buckets: prometheus.ExponentialBuckets(0.000125, 2, 13),
 		}, []string{"limiter"}),
 	}
-	m.rules.Store(&map[ruleID][]*series{})
+	m.recorder = metrics.NewRecorder(m.newSeries)
 	return m
 }
 
 // Observe records an event. Pass it to nethttp.WithObserver or core.WithObserver.
-func (m *Metrics) Observe(e core.Event) {
-	s := m.find(&e)
-	if s == nil {
-		s = m.add(&e)
-	}
-	if i := slices.Index(outcomes[:], e.Outcome); i >= 0 {
-		s.decisions[i].Inc()
-	}
-	if e.Degraded {
-		s.degraded.Inc()
-	}
-	if e.Waited > 0 && !e.DryRun {
-		s.waits.Observe(e.Waited.Seconds())
-	}
-	if e.StoreLatency > 0 {
-		s.latency.Observe(e.StoreLatency.Seconds())
-	}
+func (m *Metrics) Observe(e core.Event) { m.recorder.Observe(e) }
+
+// series is the metrics of one rule.
+type series struct {
+	decisions      [len(metrics.Outcomes)]prometheus.Counter
+	degraded       prometheus.Counter
+	waits, latency prometheus.Observer
 }
 
-func (m *Metrics) find(e *core.Event) *series {
-	for _, s := range (*m.rules.Load())[ruleID{e.Name, e.Rule}] {
-		if s.store == e.Store && s.dryRun == e.DryRun {
-			return s
-		}
-	}
-	return nil
-}
-
-func (m *Metrics) add(e *core.Event) *series {
-	m.adding.Lock()
-	defer m.adding.Unlock()
-	if s := m.find(e); s != nil {
-		return s
-	}
-	limiter, rule := strings.ToValidUTF8(e.Name, "?"), strings.ToValidUTF8(e.Rule, "?")
+func (m *Metrics) newSeries(l metrics.Labels) metrics.Instruments {
 	s := &series{
-		store: e.Store, dryRun: e.DryRun, degraded: m.degraded.WithLabelValues(limiter, rule),
-		waits: m.waits.WithLabelValues(limiter, rule), latency: m.latency.WithLabelValues(limiter),
+		degraded: m.degraded.WithLabelValues(l.Limiter, l.Rule),
+		waits:    m.waits.WithLabelValues(l.Limiter, l.Rule),
+		latency:  m.latency.WithLabelValues(l.Limiter),
 	}
-	for i, outcome := range outcomes {
-		s.decisions[i] = m.decisions.WithLabelValues(limiter, rule, strconv.FormatBool(e.DryRun), string(outcome))
+	for i, outcome := range metrics.Outcomes {
+		s.decisions[i] = m.decisions.WithLabelValues(l.Limiter, l.Rule, strconv.FormatBool(l.DryRun), string(outcome))
 	}
-	rules, id := maps.Clone(*m.rules.Load()), ruleID{e.Name, e.Rule}
-	rules[id] = append(slices.Clip(rules[id]), s)
-	m.rules.Store(&rules)
 	return s
 }
 
+func (s *series) Decided(_ core.Event, outcome int) { s.decisions[outcome].Inc() }
+func (s *series) Degraded(core.Event)               { s.degraded.Inc() }
+func (s *series) Waited(e core.Event)               { s.waits.Observe(e.Waited.Seconds()) }
+func (s *series) StoreAnswered(e core.Event)        { s.latency.Observe(e.StoreLatency.Seconds()) }
+
 func (m *Metrics) collectors() []prometheus.Collector {
-	return []prometheus.Collector{m.decisions, m.degraded, m.waits, m.latency, storeTotals{m}}
+	return []prometheus.Collector{m.decisions, m.degraded, m.waits, m.latency, condition{m.recorder}}
 }
 
 // Describe implements prometheus.Collector.
@@ -125,8 +83,8 @@ func (m *Metrics) Describe(descs chan<- *prometheus.Desc) {
 }
 
 // Collect implements prometheus.Collector.
-func (m *Metrics) Collect(metrics chan<- prometheus.Metric) {
+func (m *Metrics) Collect(out chan<- prometheus.Metric) {
 	for _, c := range m.collectors() {
-		c.Collect(metrics)
+		c.Collect(out)
 	}
 }

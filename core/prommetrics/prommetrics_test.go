@@ -4,10 +4,12 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"runtime"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
+	"weak"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
@@ -16,16 +18,20 @@ import (
 	"github.com/ratelimit/ratelimit/core"
 	"github.com/ratelimit/ratelimit/core/prommetrics"
 	"github.com/ratelimit/ratelimit/core/redisstore"
+	"github.com/ratelimit/ratelimit/internal/harness"
 )
 
 func TestMetrics(t *testing.T) {
 	metrics, registry := prommetrics.New(), prometheus.NewPedanticRegistry()
 	registry.MustRegister(metrics)
+	var limiters []*core.Limiter
+	defer func() { runtime.KeepAlive(limiters) }()
 	wait := func(store core.Store, name string, p core.Policy, keys ...string) {
 		lim, err := core.New(p, core.WithStore(store, name), core.WithObserver(metrics.Observe))
 		if err != nil {
 			t.Fatal(err)
 		}
+		limiters = append(limiters, lim)
 		for _, key := range keys {
 			_, _ = lim.Wait(t.Context(), key)
 		}
@@ -61,4 +67,53 @@ func TestMetrics(t *testing.T) {
 	if strings.Contains(w.Body.String(), "secret") || t.Failed() {
 		t.Errorf("the page is:\n%s", w.Body)
 	}
+}
+
+func valueOf(t *testing.T, registry *prometheus.Registry, name string) float64 {
+	families, err := registry.Gather()
+	harness.Must(t, err)
+	for _, family := range families {
+		if family.GetName() == name {
+			return family.GetMetric()[0].GetGauge().GetValue() + family.GetMetric()[0].GetCounter().GetValue()
+		}
+	}
+	t.Fatalf("there is no metric %s", name)
+	return 0
+}
+
+func TestADiscardedStoreIsCollectedAndItsCountersStay(t *testing.T) {
+	metrics, registry := prommetrics.New(), prometheus.NewPedanticRegistry()
+	registry.MustRegister(metrics)
+	store := core.NewMemory(core.WithMaxBytes(4<<10), core.WithLogger(slog.New(slog.DiscardHandler)))
+	lim, err := core.New(core.FixedWindow(2, time.Hour), core.WithStore(store, "x"), core.WithObserver(metrics.Observe))
+	harness.Must(t, err)
+	for i := range 1000 {
+		_, _ = lim.Allow(t.Context(), strconv.Itoa(i))
+	}
+	evicted, discarded := valueOf(t, registry, "ratelimit_store_evictions_total"), weak.Make(store)
+	runtime.KeepAlive(lim)
+
+	harness.Eventually(t, "the store is collected", func() bool { runtime.GC(); return discarded.Value() == nil })
+	if evicted == 0 || valueOf(t, registry, "ratelimit_store_evictions_total") != evicted || valueOf(t, registry, "ratelimit_store_keys") != 0 {
+		t.Errorf("the totals are wrong after %v evictions", evicted)
+	}
+}
+
+func TestBadRulesAndAdaptiveRulesShow(t *testing.T) {
+	metrics, registry := prommetrics.New(), prometheus.NewPedanticRegistry()
+	registry.MustRegister(metrics)
+	group, err := core.NewGroup([]string{"server"}, core.WithObserver(metrics.Observe))
+	harness.Must(t, err)
+	v, err := group.Admit(t.Context(), core.Claim{Policy: core.Adaptive()})
+	harness.Must(t, err)
+	group.Monitor().SetConfigError(core.ErrNoAccess)
+	for _, want := range []float64{1, 0} {
+		for _, name := range []string{"ratelimit_rules_invalid", "ratelimit_adaptive_in_flight"} {
+			if got := valueOf(t, registry, name); got != want {
+				t.Errorf("%s is %v, want %v", name, got, want)
+			}
+		}
+		group.Monitor().SetConfigError(v.Ticket.Close(t.Context()))
+	}
+	runtime.KeepAlive(group)
 }
