@@ -45,6 +45,20 @@ type adaptivePermit struct {
 
 var keySeed = maphash.MakeSeed()
 
+// decideAdaptiveFirst spares the other rules and the store a request that is shed.
+func (g *Group) decideAdaptiveFirst(ctx context.Context, claims []Claim, mode waitMode, v *Verdict) error {
+	held, err := g.admitAdaptive(ctx, claims, v)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if v.Ticket == nil { // it was refused, or an observer panicked
+			held.cancel()
+		}
+	}()
+	return g.decideCounts(ctx, claims, held, mode, v)
+}
+
 // admitAdaptive decides the adaptive claims. If one sheds the request, it fills in v and holds nothing.
 func (g *Group) admitAdaptive(ctx context.Context, claims []Claim, v *Verdict) (held *adaptivePermit, err error) {
 	for i := range claims {

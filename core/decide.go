@@ -13,12 +13,12 @@ const usualChecks = 4
 // Admit decides one request, which makes at most one claim on each rule. It waits only where a policy
 // has a queue or a MaxWait. A refusal is not an error.
 func (g *Group) Admit(ctx context.Context, claims ...Claim) (v Verdict, err error) {
-	err = g.admit(ctx, claims, &v)
+	err = g.AdmitInto(ctx, &v, claims)
 	return
 }
 
-// admit writes through a pointer so that Admit is inlined, and the Verdict is not copied.
-func (g *Group) admit(ctx context.Context, claims []Claim, v *Verdict) error {
+// AdmitInto is Admit for a caller who wants to avoid copying the Verdict. v must be zero.
+func (g *Group) AdmitInto(ctx context.Context, v *Verdict, claims []Claim) error {
 	if len(claims) == 1 && claims[0].isSimple() {
 		c := &claims[0]
 		if g.takeSingle(c.Rule, c.Policy.def, c.Key, c.cost(), &v.Decision) {
@@ -35,18 +35,23 @@ func (g *Group) decide(ctx context.Context, claims []Claim, mode waitMode, v *Ve
 	if err := g.validateRules(claims); err != nil {
 		return err
 	}
-	held, err := g.admitAdaptive(ctx, claims, v)
-	if err != nil {
-		return err
+	for i := range claims {
+		if claims[i].Policy.IsAdaptive() {
+			return g.decideAdaptiveFirst(ctx, claims, mode, v)
+		}
 	}
-	if held != nil {
-		defer func() {
-			if v.Ticket == nil { // it was refused, or an observer panicked
-				held.cancel()
-			}
-		}()
+	return g.decideCounts(ctx, claims, nil, mode, v)
+}
+
+// decideCounts decides the claims that have a count in the store.
+func (g *Group) decideCounts(ctx context.Context, claims []Claim, held *adaptivePermit, mode waitMode, v *Verdict) error {
+	var checks []backend.Check
+	if len(claims) == 1 && claims[0].Policy.Len() <= 1 { // clearing a larger buffer takes time
+		checks = make([]backend.Check, 0, 1)
+	} else {
+		checks = make([]backend.Check, 0, usualChecks)
 	}
-	checks, err := g.checksOf(ctx, make([]backend.Check, 0, usualChecks), claims, mode, v)
+	checks, err := g.checksOf(ctx, checks, claims, mode, v)
 	if err != nil {
 		return err
 	}

@@ -12,9 +12,9 @@ import (
 	"github.com/ratelimit/ratelimit/core"
 )
 
-func group(t *testing.T, rules []string, options ...core.Option) *core.Group {
+func group(t *testing.T, rules []string) *core.Group {
 	t.Helper()
-	g, err := core.NewGroup(rules, options...)
+	g, err := core.NewGroup(rules)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -14,44 +14,54 @@ var errTicketClosed = errors.New("ratelimit: the request is over and its cost is
 // A Ticket is what an admitted request holds: its permits, and its charges that can still change. A nil
 // Ticket holds nothing.
 type Ticket struct {
-	group *Group
+	mu sync.Mutex
+	// held is nil once the ticket is closed.
+	held *holdings
+}
 
-	mu     sync.Mutex
-	closed bool
-	// unserved tells that the request did not reach its handler after all.
-	unserved bool
+// holdings is the content of an open Ticket. It is kept apart so that it can be reused, since a caller
+// may keep a Ticket after closing it.
+type holdings struct {
+	group *Group
+	// Each check has a charge at the same index.
+	checks  []backend.Check
+	charges []charge
+
 	adaptive *adaptivePermit
-	charges  []charge
-	first    [1]charge // saves an allocation for the usual ticket
+	// refusedLater tells that the request did not reach its handler after all.
+	refusedLater bool
 }
 
 type charge struct {
-	backend.Check
 	rule  int
 	final int64
 }
 
+var holdingsPool = sync.Pool{New: func() any { return new(holdings) }}
+
 // newTicket returns nil if the request holds nothing.
-func (g *Group) newTicket(claims []Claim, checks []backend.Check, held *adaptivePermit) (t *Ticket) {
-	if held != nil {
-		if t = (&Ticket{group: g, adaptive: held}); len(checks) > 0 {
-			held.start()
+func (g *Group) newTicket(claims []Claim, checks []backend.Check, adaptive *adaptivePermit) *Ticket {
+	var h *holdings
+	if adaptive != nil {
+		if h = holdingsPool.Get().(*holdings); len(checks) > 0 {
+			adaptive.start()
 		}
 	}
 	for i := range checks {
 		c := &checks[i]
 		claim := &claims[c.Claim]
-		if (claim.Adjustable || claim.Provisional || holdsPermits(c)) && algo.Charged(checks, c) {
-			if t == nil {
-				t = &Ticket{group: g}
+		if (claim.Adjustable || claim.Provisional || holdsPermits(c)) && (c.Enforcing() || algo.Charged(checks, c)) {
+			if h == nil {
+				h = holdingsPool.Get().(*holdings)
 			}
-			if t.charges == nil {
-				t.charges = t.first[:0]
-			}
-			t.charges = append(t.charges, charge{*c, claim.Rule, c.Cost})
+			h.checks, h.charges = append(h.checks, *c), append(h.charges, charge{claim.Rule, c.Cost})
 		}
 	}
-	return t
+	if h == nil {
+		return nil
+	}
+	h.group, h.adaptive = g, adaptive
+	return &Ticket{held: h}
 }
 
 // SetCost states the true cost of the request under an Adjustable or Provisional claim. Close then
@@ -65,27 +75,27 @@ func (t *Ticket) SetCost(rule, cost int) error {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.closed {
+	if t.held == nil {
 		return errTicketClosed
 	}
-	for i := range t.charges {
-		if t.charges[i].rule == rule {
-			t.charges[i].final = min(int64(cost), algo.MaxUsed)
+	for i := range t.held.charges {
+		if c := &t.held.charges[i]; c.rule == rule {
+			c.final = min(int64(cost), algo.MaxUsed)
 		}
 	}
 	return nil
 }
 
-// Adaptive tells whether the request was admitted by an Adaptive policy.
-func (t *Ticket) Adaptive() bool { return t != nil && t.adaptive != nil }
-
 // MarkRefused tells an Adaptive policy that something later refused the request. It then does not take
 // that quick answer for the speed of the server. Call it before Close.
 func (t *Ticket) MarkRefused() {
-	if t != nil {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		t.unserved = true
+	if t == nil {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.held != nil {
+		t.held.refusedLater = true
 	}
 }
 
@@ -95,33 +105,42 @@ func (t *Ticket) Close(ctx context.Context) error {
 		return nil
 	}
 	t.mu.Lock()
-	closed, unserved := t.closed, t.unserved
-	t.closed = true
+	h := t.held
+	t.held = nil
 	t.mu.Unlock()
-	if closed {
+	if h == nil {
 		return nil
 	}
-	if unserved {
-		t.adaptive.cancel()
-	} else {
-		t.adaptive.done()
-	}
 
-	var settlements []backend.Check
-	var one [1]backend.Check
-	if len(t.charges) == 1 {
-		settlements = one[:0]
+	if h.refusedLater {
+		h.adaptive.cancel()
+	} else {
+		h.adaptive.done()
 	}
-	for i := range t.charges {
-		c, final := &t.charges[i].Check, t.charges[i].final
+	err := h.group.giveBack(ctx, backend.Settle, h.settlements(ctx))
+	clear(h.checks)
+	*h = holdings{checks: h.checks[:0], charges: h.charges[:0]}
+	holdingsPool.Put(h)
+	return err
+}
+
+// settlements turns the checks, in place, into those that Settle needs.
+func (h *holdings) settlements(ctx context.Context) []backend.Check {
+	n := 0
+	for i := range h.checks {
+		c, final := &h.checks[i], h.charges[i].final
 		if holdsPermits(c) {
 			final = 0
 		}
 		provisional := !c.MayBan
-		c.MayBan = provisional && final > 0 && c.Limit.Ban > 0 && t.group.countOutcome(ctx, *c, final)
-		if c.Cost = final - c.Cost; c.Cost != 0 || c.MayBan {
-			settlements = append(settlements, *c)
+		c.MayBan = provisional && final > 0 && c.Limit.Ban > 0 && h.group.countOutcome(ctx, *c, final)
+		if c.Cost = final - c.Cost; c.Cost == 0 && !c.MayBan {
+			continue
 		}
+		if n != i {
+			h.checks[n] = *c
+		}
+		n++
 	}
-	return t.group.giveBack(ctx, backend.Settle, settlements)
+	return h.checks[:n]
 }

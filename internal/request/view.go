@@ -72,8 +72,12 @@ func (v *View) CopyBack() {
 
 func sameBody(a, b *http.Request) bool {
 	// Comparing two values of a type that cannot be compared would panic.
-	body := reflect.ValueOf(b.Body)
-	return (b.Body == http.NoBody || body.Kind() == reflect.Pointer || body.Comparable()) && a.Body == b.Body
+	if b.Body != http.NoBody {
+		if body := reflect.ValueOf(b.Body); body.Kind() != reflect.Pointer && !body.Comparable() {
+			return false
+		}
+	}
+	return a.Body == b.Body
 }
 
 func (c *viewContext) Value(key any) any {

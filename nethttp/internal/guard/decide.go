@@ -23,16 +23,18 @@ type Result struct {
 	err    error
 
 	// header is that of the response, once SetHeaders has been called.
-	header    http.Header
-	postponed bool
+	header http.Header
+	// These tell that a rule of this request has an Adaptive policy, or a Counts function.
+	adaptive, counted bool
+	postponed         bool
 }
 
 // Decide decides r and fills in res, which is zero. It writes no response. f may be nil.
 func (s *RuleSet) Decide(r *http.Request, f request.Framework, res *Result) {
-	res.set, res.request, res.framework, res.verdict.Rule = s, r, f, -1
+	res.set, res.request, res.framework = s, r, f
 	claims, err := res.readClaims(make([]core.Claim, 0, 4))
 	if err == nil {
-		res.verdict, err = s.group.Admit(r.Context(), claims...)
+		err = s.group.AdmitInto(r.Context(), &res.verdict, claims)
 	}
 	if res.admission != nil {
 		res.admission.record(claims, &res.verdict)
@@ -75,9 +77,12 @@ func (res *Result) appendClaims(claims []core.Claim, r, raw *http.Request) ([]co
 		if rule.When != nil && !res.admission.Possibly(rule.When, r) && (raw == r || !rule.When(raw)) {
 			continue
 		}
-		claims = append(claims, core.Claim{Rule: i, WantsRefill: s.guard.config.IETF})
-		err := rule.claim(r, res.framework, &claims[len(claims)-1])
+		claims = append(claims, core.Claim{})
+		claim := &claims[len(claims)-1]
+		claim.Rule, claim.WantsRefill = i, s.guard.config.IETF
+		err := rule.claim(r, res.framework, claim)
 		if err == nil {
+			res.adaptive, res.counted = res.adaptive || claim.Policy.IsAdaptive(), res.counted || claim.Provisional
 			continue
 		}
 		if claims = claims[:len(claims)-1]; !rule.DryRun {

@@ -14,12 +14,7 @@ func (res *Result) NeedsServe() bool { return res.verdict.Ticket != nil || res.s
 
 // NeedsStatus tells whether a rule counts the request by its status.
 func (res *Result) NeedsStatus() bool {
-	for d := range res.verdict.Rules() {
-		if res.set.rules[d.Rule].Counts != nil {
-			return true
-		}
-	}
-	return false
+	return res.counted && res.verdict.Ticket != nil
 }
 
 // Serve runs the handler, and then frees permits and settles costs, also if it panics.
@@ -32,7 +27,7 @@ func (res *Result) Serve(handle func(*http.Request) (status int)) {
 		if res.set.changesRequest {
 			res.admission.CopyBack()
 		}
-		if res.verdict.Ticket.Adaptive() && res.refusedLater(status) {
+		if res.adaptive && res.refusedLater(status) {
 			res.verdict.Ticket.MarkRefused()
 		}
 		if !res.postponed {
@@ -73,7 +68,7 @@ func (res *Result) finish(status int) {
 			res.set.logError("a request could not be settled", -1, err)
 		}
 	}()
-	if status == UnknownStatus {
+	if status == UnknownStatus || !res.counted {
 		return
 	}
 	for d := range res.verdict.Rules() {
