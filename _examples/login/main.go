@@ -1,5 +1,6 @@
 // Login is a sign-in form on echo. Five failures for one account from one address in 15 minutes bring
-// a ban of an hour. Right passwords use up nothing.
+// a ban of an hour. One address may fail 100 times an hour on all accounts together. Right passwords
+// use up nothing.
 //
 //	go run ./login
 //	curl -i -d account=ann -d password=guess localhost:8080/login
@@ -40,12 +41,12 @@ func accountName(r *http.Request) string {
 
 func newApp(checkPassword func(account, password string) bool, supportToken string) (*echo.Echo, error) {
 	account := keyfuncs.Func(func(r *http.Request) (string, error) { return accountName(r), nil })
-	guard, err := nethttp.New([]nethttp.Rule{{
-		Name:   "failures",
-		Policy: core.SlidingLog(5, 15*time.Minute).Ban(time.Hour),
-		Key:    keyfuncs.Join(account, keyfuncs.IP()),
-		Counts: func(status int) bool { return status == http.StatusUnauthorized },
-	}})
+	failed := func(status int) bool { return status == http.StatusUnauthorized }
+	guard, err := nethttp.New([]nethttp.Rule{
+		{Name: "failures", Policy: core.SlidingLog(5, 15*time.Minute).Ban(time.Hour), Key: keyfuncs.Join(account, keyfuncs.IP()), Counts: failed},
+		// This stops an address that tries one password on many accounts.
+		{Name: "address", Policy: core.SlidingWindow(100, time.Hour), Key: keyfuncs.IP(), Counts: failed},
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -54,6 +55,11 @@ func newApp(checkPassword func(account, password string) bool, supportToken stri
 	app.POST("/login", func(c echo.Context) error {
 		if !checkPassword(accountName(c.Request()), c.FormValue("password")) {
 			return echo.ErrUnauthorized
+		}
+		// Forget this account's typos. Never reset the address: an attacker could sign in to an account
+		// of their own between guesses.
+		if err := guard.QuotaOf(echomw.Request(c), "failures").Reset(c.Request().Context()); err != nil {
+			log.Print(err)
 		}
 		return c.String(http.StatusOK, "welcome\n")
 	}, echomw.From(guard))

@@ -60,3 +60,26 @@ func TestAnOfficeIsNeverLockedOut(t *testing.T) {
 	}
 	office.Wait()
 }
+
+func TestOneAddressCannotTryManyAccounts(t *testing.T) {
+	site, checks := start(t)
+	for i := range 150 {
+		site.Send("POST", "/login", fmt.Sprintf("account=victim%d&password=guess", i))
+		if i == 50 {
+			site.Expect(200, "POST", "/login", "account=attacker&password=right")
+		}
+	}
+	if checks.Load() != 101 {
+		t.Errorf("the password was checked %d times", checks.Load())
+	}
+}
+
+func TestASuccessForgetsTheAccountsFailures(t *testing.T) {
+	site, _ := start(t)
+	for range 3 {
+		for range 4 {
+			site.Expect(401, "POST", "/login", "account=ann&password=typo")
+		}
+		site.Expect(200, "POST", "/login", "account=ann&password=right")
+	}
+}
