@@ -29,7 +29,11 @@ const (
 //
 // Keys are held as seeded 64-bit hashes. With a million keys held, the odds that a new one shares
 // another's count are 1 in 18 trillion, and a client cannot choose keys that raise them.
-type Memory struct{ store *memory.Store }
+type Memory struct {
+	store     *memory.Store
+	now       func() time.Time
+	overrides backend.OverrideLists
+}
 
 // A MemoryOption configures [NewMemory].
 type MemoryOption func(*memoryConfig)
@@ -61,7 +65,7 @@ func NewMemory(options ...MemoryOption) *Memory {
 	for _, option := range options {
 		option(&config)
 	}
-	return &Memory{memory.New(int64(config.maxBytes), config.now, config.logger)}
+	return &Memory{store: memory.New(int64(config.maxBytes), config.now, config.logger), now: config.now}
 }
 
 // Apply implements [Store]. It never fails.
@@ -72,3 +76,8 @@ func (m *Memory) Apply(_ context.Context, op backend.Op, checks []backend.Check)
 
 // Stats implements [Store].
 func (m *Memory) Stats() backend.Stats { return m.store.Stats() }
+
+// Overrides implements [Store]. They are outside the budget, and are never evicted.
+func (m *Memory) Overrides(name string) *backend.Overrides {
+	return m.overrides.Get(name, func() *backend.Overrides { return backend.NewOverrides(m.now) })
+}

@@ -23,6 +23,10 @@ type Store interface {
 
 	// Stats reports the store's present condition.
 	Stats() Stats
+
+	// Overrides returns the overrides of the limiters with that name, and always the same list for the same
+	// name. It does not block. Keep the lists in an OverrideLists.
+	Overrides(name string) *Overrides
 }
 
 // An Op is what a Store is asked to do.

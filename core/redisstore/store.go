@@ -30,6 +30,7 @@ type Store struct {
 	fallback   *local.Fallback
 	payer      payer
 	leases     leases
+	overrides  backend.OverrideLists
 
 	errors atomic.Int64
 }
