@@ -3,6 +3,7 @@ package nethttp
 import (
 	"context"
 	"net/http"
+	"time"
 
 	"github.com/ratelimit/ratelimit/core"
 	"github.com/ratelimit/ratelimit/nethttp/internal/guard"
@@ -29,7 +30,25 @@ func (g *Guard) Quota(rule string, values ...string) Quota {
 func (q Quota) Under(policy core.Policy) Quota { return Quota{q.inner.Under(policy)} }
 
 // Peek tells what the client has used and has left, and whether one unit would pass. It charges nothing.
+// It answers under the client's override, if there is one.
 func (q Quota) Peek(ctx context.Context) (core.Decision, error) { return q.inner.Peek(ctx) }
 
-// Reset forgets the client's use and lifts its ban.
+// Reset forgets the client's use and lifts its ban. An override stays.
 func (q Quota) Reset(ctx context.Context) error { return q.inner.Reset(ctx) }
+
+// Override gives the client another policy under this rule for d, from 1 s to 366 days: core.NoAccess to
+// block it, core.Unlimited to exempt it, or a larger or smaller quota. It replaces any earlier override.
+// With Redis it holds on every replica within 2 s.
+//
+// The client's use is kept. So any other policy must have the same counts as the client's own, as
+// [core.Policy.SameCounts] defines them, and cannot add a queue. Guards with the same store and name can
+// have 10,000 overrides in all.
+func (q Quota) Override(ctx context.Context, policy core.Policy, d time.Duration) error {
+	return q.inner.Override(ctx, policy, d)
+}
+
+// Because gives the reason for [Quota.Override], in at most 200 characters. The operator's page shows it.
+func (q Quota) Because(reason string) Quota { return Quota{q.inner.Because(reason)} }
+
+// ClearOverride gives the client its own policy again. It is no error if the client has no override.
+func (q Quota) ClearOverride(ctx context.Context) error { return q.inner.ClearOverride(ctx) }

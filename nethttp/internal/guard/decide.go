@@ -33,7 +33,9 @@ type Result struct {
 func (s *RuleSet) Decide(r *http.Request, f request.Framework, res *Result) {
 	res.set, res.request, res.framework = s, r, f
 	claims, err := res.readClaims(make([]core.Claim, 0, 4))
-	if err == nil {
+	if err == nil && s.overrides.Active() {
+		err = res.admitWithOverrides(claims)
+	} else if err == nil {
 		err = s.group.AdmitInto(r.Context(), &res.verdict, claims)
 	}
 	if res.admission != nil {
@@ -119,7 +121,7 @@ func (res *Result) fail(claims []core.Claim, err error) {
 		res.status = http.StatusForbidden
 	case errors.Is(err, core.ErrCostTooHigh):
 		res.status = http.StatusTooManyRequests
-		v.Decision, _ = s.group.Peek(res.request.Context(), claimOn(claims, v.Rule)) // only for the headers, which a failure leaves out
+		v.Decision, _ = s.peek(res.request.Context(), claimOn(claims, v.Rule)) // only for the headers, which a failure leaves out
 		v.Allowed, v.RetryAfter = false, 0
 	case errors.Is(err, core.ErrOverloaded), errors.Is(err, core.ErrUnavailable),
 		errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):

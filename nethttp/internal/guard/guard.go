@@ -96,6 +96,7 @@ func (g *Guard) install(set *RuleSet, err error) error {
 	if err != nil {
 		return fmt.Errorf("ratelimit: %w", err)
 	}
+	set.keepState(g.Rules())
 	g.rules.Store(set)
 	return nil
 }

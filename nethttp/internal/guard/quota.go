@@ -16,6 +16,7 @@ type Quota struct {
 	claim core.Claim
 	// mayDiffer tells that the key was typed by hand, and may not be the text that requests are counted under.
 	mayDiffer bool
+	reason    string
 	err       error
 }
 
@@ -79,7 +80,7 @@ func (q Quota) Peek(ctx context.Context) (core.Decision, error) {
 	if err := q.validate(ctx); err != nil {
 		return core.Decision{}, err
 	}
-	return q.set.group.Peek(ctx, q.claim)
+	return q.set.peek(ctx, q.claim)
 }
 
 // Reset is nethttp.Quota.Reset.
@@ -96,12 +97,52 @@ func (q Quota) validate(ctx context.Context) error {
 		return q.err
 	case q.claim.Policy.IsZero():
 		return errors.New("ratelimit: the quota has no policy; for a rule with PolicyFor, name the client's with Under")
-	case !q.mayDiffer:
+	}
+	return q.checkKey(ctx)
+}
+
+// checkKey returns an error if a key that was typed may not be the client's, and nothing is counted under it.
+func (q Quota) checkKey(ctx context.Context) error {
+	if !q.mayDiffer {
 		return nil
 	}
-	if d, err := q.set.group.Peek(ctx, q.claim); err != nil || d.Used > 0 || d.Banned {
-		return nil // the key is real, or the caller is about to get the same error
+	if q.set.updateOverrides(); q.set.overrides.Find(q.set.name(q.claim.Rule), q.claim.Key) != nil {
+		return nil
+	}
+	if uses, err := q.usesUnder(ctx, q.policies()); err != nil || len(uses) > 0 {
+		return err
 	}
 	return fmt.Errorf("ratelimit: rule %q has no count under those values, and its key function may write them in another form; "+
 		"give the exact text that it returns, or use the key from keyfuncs without wrapping it", q.set.name(q.claim.Rule))
+}
+
+// policies returns the client's own policy or, if that is not known, one for each count that it may have.
+func (q Quota) policies() []core.Policy {
+	if counts := q.set.rules[q.claim.Rule].usedCounts; counts != nil && q.claim.Policy.IsZero() {
+		return counts.policies()
+	}
+	return []core.Policy{q.claim.Policy}
+}
+
+// A Use is what a client has used of the counts of a policy.
+type Use struct {
+	Policy core.Policy
+	core.Decision
+}
+
+// usesUnder returns the client's use under those of the policies where it has some, or is banned.
+func (q Quota) usesUnder(ctx context.Context, policies []core.Policy) (uses []Use, err error) {
+	for _, policy := range policies {
+		if policy.CountsHash() == 0 {
+			continue
+		}
+		d, err := q.set.group.Peek(ctx, q.Under(policy).claim)
+		if err != nil {
+			return nil, err
+		}
+		if d.Used > 0 || d.Banned {
+			uses = append(uses, Use{policy, d})
+		}
+	}
+	return uses, nil
 }

@@ -40,6 +40,9 @@ type compiledRule struct {
 	logLimit   rate.Sometimes
 	// usualLimit is the first Limit that the rule sent, which for most rules is the only one.
 	usualLimit atomic.Pointer[formatted]
+	// usedCounts is nil without PolicyFor.
+	usedCounts      *usedCounts
+	overrideWarning rate.Sometimes
 }
 
 // hasUserIdentity tells whether a user's function finds the client's key or policy. Calling it a second
@@ -79,6 +82,7 @@ func (r *compiledRule) identify(req *http.Request, f request.Framework, c *core.
 		if c.Policy, err = r.PolicyFor(req); err != nil {
 			return err
 		}
+		r.usedCounts.add(c.Policy)
 	}
 	key, err := r.key.Read(req, f)
 	if key != "" || err != nil {

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/ratelimit/ratelimit/core"
+	"github.com/ratelimit/ratelimit/core/backend"
 	"github.com/ratelimit/ratelimit/internal/request"
 	"github.com/ratelimit/ratelimit/keyfuncs"
 )
@@ -19,9 +20,10 @@ import (
 // A RuleSet is the rules that are in force at one time. It does not change. A request uses one RuleSet
 // from start to end, even if the guard gets another meanwhile.
 type RuleSet struct {
-	guard *Guard
-	group *core.Group
-	rules []*compiledRule
+	guard     *Guard
+	group     *core.Group
+	overrides *backend.Overrides
+	rules     []*compiledRule
 	// settings are those that came with the rules. skips also has those of the options.
 	settings Settings
 	skips    []func(*http.Request) bool
@@ -60,10 +62,11 @@ const userFuncNeeds = request.UserFunc | request.Route | request.Values
 
 func (s *RuleSet) add(rule Rule, address *request.Source) error {
 	r := &compiledRule{
-		Rule:       rule,
-		key:        request.SourceOf(rule.Key),
-		quotedName: `"` + url.PathEscape(rule.Name) + `"`,
-		logLimit:   rate.Sometimes{First: 10, Interval: time.Second},
+		Rule:            rule,
+		key:             request.SourceOf(rule.Key),
+		quotedName:      `"` + url.PathEscape(rule.Name) + `"`,
+		overrideWarning: rate.Sometimes{Interval: time.Minute},
+		logLimit:        rate.Sometimes{First: 10, Interval: time.Second},
 	}
 	s.rules = append(s.rules, r)
 
