@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -183,6 +184,26 @@ func BenchmarkBytes(*testing.B) {
 	}
 	compare("In memory", results, nanoseconds)
 	runtime.KeepAlive(keys)
+}
+
+// Each key sends 10 requests in each slice that it is active in. That is just its limit, so it is refused only
+// if its slices were merged.
+func BenchmarkCapacity(*testing.B) {
+	table("The default store under SlidingWindow(100, time.Minute)", "Keys", "Slices", "MiB", "Merged", "Evicted")
+	for _, c := range []struct{ keys, slices int }{{1_550_000, 1}, {500_000, 12}, {600_000, 12}, {1_000_000, 12}} {
+		var elapsed atomic.Int64
+		store := core.NewMemory(core.WithClock(func() time.Time { return time.Unix(elapsed.Load(), 0) }))
+		lim, merged := must(core.New(core.SlidingWindow(100, time.Minute), core.WithStore(store, "bench"))), false
+		keys := addresses(c.keys, "")
+		for range c.slices {
+			elapsed.Add(6)
+			for _, key := range keys {
+				merged = !must(lim.AllowN(background, key, 10)).Allowed || merged
+			}
+		}
+		stats := store.Stats()
+		printRow(fmt.Sprint(c.keys), fmt.Sprint(c.slices), fmt.Sprint(stats.Bytes>>20), fmt.Sprint(merged), fmt.Sprint(stats.Evicted))
+	}
 }
 
 // Ours reaches its budget after a third of these keys. The peers have none, and keep growing.

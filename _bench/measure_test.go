@@ -123,31 +123,13 @@ type result struct {
 }
 
 // race times the contenders in turn, in many short slices, so that a slow period of the machine affects
-// all equally. With very many keys only one is alive at a time, so that none pays for collecting another's heap.
+// all equally.
 func (l load) race(b *testing.B, row string, contenders ...contender) (results []result) {
 	contenders = slices.DeleteFunc(slices.Clone(contenders), func(c contender) bool { return !wanted(row, c.name) })
-	passes, alive, rounds := 1, max(len(contenders), 1), 31
-	switch {
-	case l.size >= 10_000_000:
-		alive = 1
-	case l.size >= 1_000_000:
-		passes, alive, rounds = 3, 1, 11
-	case l.slice > 0:
+	rounds := 31
+	if l.slice > 0 {
 		rounds = 21
 	}
-	samples := make(map[string][]float64)
-	for range passes {
-		for group := range slices.Chunk(contenders, alive) {
-			l.sample(b, group, rounds, samples)
-		}
-	}
-	for _, c := range contenders {
-		results = append(results, result{c.name, median(samples[c.name])})
-	}
-	return results
-}
-
-func (l load) sample(b *testing.B, contenders []contender, rounds int, samples map[string][]float64) {
 	workers := make([]func() worker, len(contenders))
 	for i, c := range contenders {
 		var stop func()
@@ -158,12 +140,17 @@ func (l load) sample(b *testing.B, contenders []contender, rounds int, samples m
 		l.warm(newWorker)
 	}
 	runtime.GC()
+	samples := make([][]float64, len(contenders))
 	for range rounds {
 		for _, i := range rand.Perm(len(contenders)) { // in a fixed order, the same one would pay for most collections
 			nanos, _ := l.run(b, contenders[i].name, workers[i], max(l.slice, 15*time.Millisecond))
-			samples[contenders[i].name] = append(samples[contenders[i].name], nanos)
+			samples[i] = append(samples[i], nanos)
 		}
 	}
+	for i, c := range contenders {
+		results = append(results, result{c.name, median(samples[i])})
+	}
+	return results
 }
 
 func median(samples []float64) float64 { return slices.Sorted(slices.Values(samples))[len(samples)/2] }

@@ -82,8 +82,8 @@ func allower(lim *core.Limiter) func(string) bool {
 	}
 }
 
-func openOurs(policy core.Policy, options ...core.MemoryOption) (limiter, *core.Memory) {
-	store := core.NewMemory(append(options, core.WithLogger(slog.New(slog.DiscardHandler)))...)
+func openOurs(policy core.Policy) (limiter, *core.Memory) {
+	store := core.NewMemory(core.WithLogger(slog.New(slog.DiscardHandler)))
 	return limiter{
 		allower(must(core.New(policy, core.WithStore(store, "bench")))),
 		nethttp.Limit(policy, keyfuncs.IP(), nethttp.WithStore(store, "bench")), nothing,
@@ -94,10 +94,10 @@ func openOurs(policy core.Policy, options ...core.MemoryOption) (limiter, *core.
 var fastestPeers = []library{{"go-limiter", openGoLimiter}, {"throttled", openThrottled}, {"x/time/rate", openRate}}
 
 // libraries returns ours under each policy, and then all the peers. They are for use with a long quota.
-func libraries(options ...core.MemoryOption) (all []library) {
+func libraries() (all []library) {
 	for _, p := range policies {
 		all = append(all, library{ours + p.name, func(q quota) limiter {
-			lim, _ := openOurs(p.of(q.n), options...)
+			lim, _ := openOurs(p.of(q.n))
 			return lim
 		}})
 	}
