@@ -44,6 +44,7 @@ type shard struct {
 	latest int64
 	// table is nil until the shard is used, and again when a sweep finds it empty.
 	table *table
+	_     [8]byte // at 32 bytes, a shard never spans two cache lines
 }
 
 // New returns an empty store. A nil now means the system's clock, and a nil logger means slog's default.
