@@ -90,8 +90,9 @@ type ipKey struct {
 func (k *ipKey) read(r *http.Request, _ request.Framework) (string, error) {
 	// The most common case needs no parsing: a socket writes an IPv4 address in only one way.
 	if !k.proxied && r.RemoteAddr != "" && r.RemoteAddr[0] >= '1' && r.RemoteAddr[0] <= '9' {
-		if host, port, _ := strings.Cut(r.RemoteAddr, ":"); !strings.Contains(port, ":") {
-			return host, nil
+		// An IPv6 address has a colon among its first five bytes.
+		if colon := strings.IndexByte(r.RemoteAddr, ':'); colon > 4 {
+			return r.RemoteAddr[:colon], nil
 		}
 	}
 	client, _ := k.findClient(r)

@@ -47,10 +47,17 @@ func (b *valueBuffer) text(text string) []string {
 	return value
 }
 
+// number fills the buffer from its end, which saves the copy that strconv would make.
 func (b *valueBuffer) number(n int64) []string {
-	digits := strconv.AppendInt(b.digits, n, 10)
-	b.digits = digits[len(digits):]
-	return b.text(unsafe.String(&digits[0], len(digits))) // these bytes are never written again
+	digits, start := b.digits, len(b.digits)
+	for rest := uint64(n); start > 0; {
+		start--
+		if digits[start], rest = byte('0'+rest%10), rest/10; rest == 0 {
+			b.digits = digits[:start]
+			return b.text(unsafe.String(&digits[start], len(digits)-start)) // these bytes are never written again
+		}
+	}
+	return b.text(strconv.FormatInt(n, 10))
 }
 
 type formatted struct {
@@ -68,7 +75,7 @@ func (res *Result) SetHeaders(h http.Header) {
 		values [3]string
 		digits [32]byte
 	})
-	res.describeLimits(h, &valueBuffer{memory.values[:], memory.digits[:0]})
+	res.describeLimits(h, &valueBuffer{memory.values[:], memory.digits[:]})
 }
 
 func (res *Result) describeLimits(h http.Header, b *valueBuffer) {
@@ -131,7 +138,11 @@ func (n *headerNames) stricterThanSet(h http.Header, d *core.Decision) bool {
 	return int64(d.Remaining) < remaining || (int64(d.Remaining) == remaining && resetSecond(d) > numberOr(h.Get(n.reset), 0))
 }
 
-func resetSecond(d *core.Decision) int64 { return (d.ResetAt().UnixMicro() + 1e6 - 1) / 1e6 }
+// resetSecond rounds up.
+func resetSecond(d *core.Decision) int64 {
+	at := d.ResetAt()
+	return max(at.Unix()+int64(min(at.Nanosecond(), 1)), 0)
+}
 
 // seconds rounds a duration up.
 func seconds(d time.Duration) int64 { return int64((d + time.Second - 1) / time.Second) }

@@ -41,9 +41,9 @@ func (res *Result) Refusal() Refusal {
 func (res *Result) Respond(w http.ResponseWriter) error {
 	memory := new(struct {
 		values [6]string
-		digits [48]byte
+		digits [32]byte
 	})
-	h, b := w.Header(), &valueBuffer{memory.values[:], memory.digits[:0]}
+	h, b := w.Header(), &valueBuffer{memory.values[:], memory.digits[:]}
 	inherited := len(h) > 0
 	res.describeRefusal(h, b, inherited)
 	if answered, err := res.respondAsUserSays(w); answered {
