@@ -179,6 +179,14 @@ func (p Policy) SameCounts(other Policy) bool {
 		slices.Equal(p.def.limitIDs(), other.def.limitIDs())
 }
 
+// Len returns the number of policies that have a count: those in an All, or 1. It is 0 for Unlimited and NoAccess.
+func (p Policy) Len() int {
+	if p.def == nil {
+		return 0
+	}
+	return len(p.def.specs)
+}
+
 // IsZero tells whether p is the zero Policy, which no constructor returns.
 func (p Policy) IsZero() bool { return p.def == nil }
 
