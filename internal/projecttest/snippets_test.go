@@ -22,7 +22,9 @@ import (
 	"context"
 	"errors"
 	"flag"
+	"log/slog"
 	"net/http"
+	"net/http/httputil"
 	"time"
 
 	"github.com/gin-gonic/gin"
@@ -62,7 +64,7 @@ var (
 	planOf           func(*http.Request) (core.Policy, error)
 	cloudflare       []string
 
-	_ = []any{errors.Is, flag.Parse, time.Now, prometheus.Register, rate.Every, prommetrics.New, redisstore.New, echomw.From, echo5.From, ginmw.From, chimw.From}
+	_ = []any{slog.Info, httputil.DumpRequest, errors.Is, flag.Parse, time.Now, prometheus.Register, rate.Every, prommetrics.New, redisstore.New, echomw.From, echo5.From, ginmw.From, chimw.From}
 )
 `
 
