@@ -46,9 +46,9 @@ func (c *Claim) cost() int {
 	return c.Cost
 }
 
-// isSimple tells whether the claim needs nothing but a Decision.
-func (c *Claim) isSimple() bool {
-	return !c.DryRun && !c.Adjustable && !c.Provisional && !c.WantsRefill && c.Policy.def != nil && c.Policy.def.single != nil
+// staysOpen tells whether a check of the claim must be settled when the request ends.
+func (c *Claim) staysOpen(check *backend.Check) bool {
+	return c.Adjustable || c.Provisional || holdsPermits(check)
 }
 
 // A waitMode says how long a caller waits under a policy that has no MaxWait.

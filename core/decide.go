@@ -19,12 +19,8 @@ func (g *Group) Admit(ctx context.Context, claims ...Claim) (v Verdict, err erro
 
 // AdmitInto is Admit for a caller who wants to avoid copying the Verdict. v must be zero.
 func (g *Group) AdmitInto(ctx context.Context, v *Verdict, claims []Claim) error {
-	if len(claims) == 1 && claims[0].isSimple() {
-		c := &claims[0]
-		if g.takeSingle(c.Rule, c.Policy.def, c.Key, c.cost(), &v.Decision) {
-			v.Rule, v.spec = c.Rule, &c.Policy.def.specs[0]
-			return nil
-		}
+	if g.admitSingle(claims, v) {
+		return nil
 	}
 	return g.decide(ctx, claims, waitForPolicy, v)
 }

@@ -30,7 +30,7 @@ type definition struct {
 	err        error
 	queues     int
 	hasPermits bool
-	// single is the only limit of a policy that does not wait, ban or hold permits.
+	// single is the only limit of a policy that has no queue and no MaxWait.
 	single *backend.Limit
 }
 
@@ -79,7 +79,7 @@ func (d *definition) compile() Policy {
 		s.limit.Hash = maphash.String(limitSeed, s.limit.ID)
 		s.maxCost = algo.Capacity(&s.limit, true)
 	}
-	if len(d.specs) == 1 && d.queues == 0 && !d.hasPermits && !d.specs[0].maxWait.set && !d.specs[0].ban.set {
+	if len(d.specs) == 1 && d.queues == 0 && !d.specs[0].maxWait.set {
 		d.single = &d.specs[0].limit
 	}
 	return Policy{def: d}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/ratelimit/ratelimit/core/backend"
 	"github.com/ratelimit/ratelimit/core/internal/waiting"
 )
 
@@ -43,11 +44,13 @@ func (l *Limiter) AllowN(ctx context.Context, key string, n int) (d Decision, er
 
 // allow writes through a pointer so that its callers are inlined, and the Decision is not copied.
 func (l *Limiter) allow(ctx context.Context, key string, n int, d *Decision) error {
-	if l.group.takeSingle(0, l.policy.def, key, n, d) {
-		return nil
-	}
 	if l.needsAcquire() {
 		return errNeedsAcquire
+	}
+	var c backend.Check
+	if c.MayBan = true; l.group.takeSingle(0, l.policy.def, key, n, &c) {
+		d.describe(&c)
+		return nil
 	}
 	var v Verdict
 	err := l.group.decide(ctx, []Claim{{Policy: l.policy, Key: key, Cost: n, Free: n == 0}}, neverWait, &v)
@@ -73,8 +76,8 @@ func (l *Limiter) WaitN(ctx context.Context, key string, n int) (Decision, error
 	return v.Decision, err
 }
 
-// Acquire is Wait for a policy that includes Concurrency, and for Adaptive. Call release when the work is done; it is
-// never nil, and calling it again does nothing. To be refused rather than wait, use MaxWait(0).
+// Acquire is Wait for a policy that includes Concurrency, and for Adaptive. Call release when the work is
+// done; it is never nil, and calling it again does nothing. To be refused rather than wait, use MaxWait(0).
 func (l *Limiter) Acquire(ctx context.Context, key string) (release func(), d Decision, err error) {
 	v, err := l.wait(ctx, key, 1)
 	// A store that cannot be told frees the permit when its lease ends, and reports that itself.
@@ -87,11 +90,13 @@ func (l *Limiter) wait(ctx context.Context, key string, n int) (v Verdict, err e
 	if err := ctx.Err(); err != nil {
 		return v, err
 	}
-	if waiting.None() && l.group.takeSingle(0, l.policy.def, key, n, &v.Decision) && v.Allowed {
+	claims := []Claim{{Policy: l.policy, Key: key, Cost: n, Free: n == 0}}
+	// A first try that does not wait must not pass a line, or start a ban.
+	if single := l.policy.def.single; single != nil && single.Ban == 0 && waiting.None() && l.group.admitSingle(claims, &v) && v.Allowed {
 		return v, nil
 	}
-	v.Decision = Decision{}
-	err = l.group.decide(ctx, []Claim{{Policy: l.policy, Key: key, Cost: n, Free: n == 0}}, waitForContext, &v)
+	v = Verdict{}
+	err = l.group.decide(ctx, claims, waitForContext, &v)
 	if err == nil && !v.Allowed {
 		err = ErrLimited
 	}

@@ -50,7 +50,7 @@ func (g *Group) newTicket(claims []Claim, checks []backend.Check, adaptive *adap
 	for i := range checks {
 		c := &checks[i]
 		claim := &claims[c.Claim]
-		if (claim.Adjustable || claim.Provisional || holdsPermits(c)) && (c.Enforcing() || algo.Charged(checks, c)) {
+		if claim.staysOpen(c) && (c.Enforcing() || algo.Charged(checks, c)) {
 			if h == nil {
 				h = holdingsPool.Get().(*holdings)
 			}
