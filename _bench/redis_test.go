@@ -56,13 +56,17 @@ func pipelined(lib redisLibrary) redisLibrary {
 	return redisLibrary{lib.name, func(client redis.UniversalClient) func(string) bool { return lib.open(must(client.AutoPipeline())) }}
 }
 
-// redisLibraries gives each the same quota an hour.
-func redisLibraries(peers ...redisLibrary) []redisLibrary {
-	return append([]redisLibrary{
-		oursOnRedis("token bucket", core.TokenBucket(plenty, window)),
-		oursOnRedis("fixed window", fixedWindow(plenty)),
-		oursOnRedis("sliding window", slidingWindow(plenty)),
-	}, peers...)
+// redisPolicies have the same quota an hour as the peers.
+var redisPolicies = []struct {
+	name   string
+	policy core.Policy
+}{{"token bucket", core.TokenBucket(plenty, window)}, {"fixed window", fixedWindow(plenty)}, {"sliding window", slidingWindow(plenty)}}
+
+func redisLibraries(peers ...redisLibrary) (libraries []redisLibrary) {
+	for _, own := range redisPolicies {
+		libraries = append(libraries, oursOnRedis(own.name, own.policy))
+	}
+	return append(libraries, peers...)
 }
 
 func (lib redisLibrary) on(keys []string, addrs ...string) contender {
@@ -75,37 +79,81 @@ func (lib redisLibrary) on(keys []string, addrs ...string) contender {
 	}}
 }
 
-const redisSlice = 150 * time.Millisecond
+// threeRules makes each request pass three limits, on three keys. A peer makes three calls for that.
+func threeRules(peers ...redisLibrary) (libraries []redisLibrary) {
+	for _, own := range redisPolicies {
+		p := own.policy
+		libraries = append(libraries, redisLibrary{ours + own.name, func(client redis.UniversalClient) func(string) bool {
+			group := must(core.NewGroup([]string{"ip", "user", "route"}, core.WithStore(redisstore.New(client), "bench")))
+			return func(key string) bool {
+				v, err := group.Admit(background, core.Claim{Policy: p, Key: key},
+					core.Claim{Rule: 1, Policy: p, Key: "user " + key}, core.Claim{Rule: 2, Policy: p, Key: "route " + key})
+				return err == nil && v.Allowed
+			}
+		}})
+	}
+	for _, peer := range peers {
+		libraries = append(libraries, redisLibrary{peer.name, func(client redis.UniversalClient) func(string) bool {
+			allow := peer.open(client)
+			return func(key string) bool { return allow(key) && allow("user "+key) && allow("route "+key) }
+		}})
+	}
+	return libraries
+}
+
+const redisSlice = 60 * time.Millisecond
+
+// A redisRow is one row of the table.
+type redisRow struct {
+	name          string
+	callers, keys int
+	libraries     []redisLibrary
+}
+
+func compareOnRedis(b *testing.B, addrs []string, rows ...redisRow) {
+	for _, row := range rows {
+		var contenders []contender
+		for _, lib := range row.libraries {
+			contenders = append(contenders, lib.on(addresses(row.keys, ""), addrs...))
+		}
+		compare(row.name, load{size: row.keys, callers: row.callers, slice: redisSlice}.race(b, row.name, contenders...), thousandsASecond)
+	}
+}
+
+// oneMillisecondAway returns the address of a link that delays each reply, and does not hold up the next.
+func oneMillisecondAway(server *redistest.Server) string {
+	link := server.Proxy()
+	link.Delay.Store(int64(time.Millisecond))
+	return link.Addr
+}
 
 func BenchmarkRedis(b *testing.B) {
-	server, cluster := redistest.Start(b), redistest.StartCluster(b, false)
-	far := server.Proxy()
-	far.Delay.Store(int64(time.Millisecond))
-	plain, auto := redisLibraries(ululeRedis, redisRate, goZero), redisLibraries(pipelined(ululeRedis), pipelined(redisRate))
-
+	server := redistest.Start(b)
+	peers := []redisLibrary{ululeRedis, redisRate, goZero}
+	plain, auto := redisLibraries(peers...), redisLibraries(pipelined(ululeRedis), pipelined(redisRate))
 	comparison("Redis " + server.Info("server", "redis_version") + " (thousand decisions a second)")
-	for _, c := range []struct {
-		row           string
-		callers, keys int
-		libraries     []redisLibrary
-		addrs         []string
-	}{
-		{"256 callers, 8192 keys", 256, 8192, plain, []string{server.Addr}},
-		{"The same, peers on AutoPipeline", 256, 8192, auto, []string{server.Addr}},
-		{"256 callers, one key", 256, 1, plain, []string{server.Addr}},
-		{"One caller", 1, 8192, plain, []string{server.Addr}},
-		{"4 callers", 4, 8192, plain, []string{server.Addr}},
-		{"16 callers", 16, 8192, plain, []string{server.Addr}},
-		{"256 callers, 81920 keys", 256, 81920, redisLibraries(ululeRedis), []string{server.Addr}},
-		{"256 callers, 1 ms away", 256, 8192, plain, []string{far.Addr}},
-		{"Cluster, 256 callers", 256, 8192, redisLibraries(ululeRedis, redisRate), cluster.Addrs()},
-		{"Cluster, peers on AutoPipeline", 256, 8192, auto, cluster.Addrs()},
-	} {
-		var contenders []contender
-		for _, lib := range c.libraries {
-			contenders = append(contenders, lib.on(addresses(c.keys, ""), c.addrs...))
-		}
-		compare(c.row, load{size: c.keys, callers: c.callers, slice: redisSlice}.race(b, c.row, contenders...), thousandsASecond)
+
+	far := []string{oneMillisecondAway(server)}
+	for _, callers := range []int{1, 2, 4, 8, 16, 32, 256} {
+		compareOnRedis(b, far, redisRow{fmt.Sprintf("1 ms away, callers: %d", callers), callers, 32 * callers, plain})
+	}
+	for _, callers := range []int{1, 2, 4, 8, 16, 32} {
+		compareOnRedis(b, far, redisRow{fmt.Sprintf("Three rules, 1 ms away, callers: %d", callers), callers, 32 * callers, threeRules(peers...)})
+	}
+	compareOnRedis(b, []string{server.Addr},
+		redisRow{"Loopback, 256 callers, 8192 keys", 256, 8192, plain},
+		redisRow{"The same, peers on AutoPipeline", 256, 8192, auto},
+		redisRow{"Loopback, 256 callers, one key", 256, 1, plain},
+		redisRow{"Loopback, 256 callers, 81920 keys", 256, 81920, redisLibraries(ululeRedis)},
+		redisRow{"Loopback, callers: 1", 1, 8192, plain},
+		redisRow{"Loopback, callers: 4", 4, 8192, plain},
+		redisRow{"Loopback, callers: 16", 16, 8192, plain},
+	)
+	if wanted("Cluster", ours) {
+		compareOnRedis(b, redistest.StartCluster(b, false).Addrs(),
+			redisRow{"Cluster, 256 callers", 256, 8192, redisLibraries(ululeRedis, redisRate)},
+			redisRow{"Cluster, peers on AutoPipeline", 256, 8192, auto},
+		)
 	}
 }
 

@@ -3,6 +3,7 @@ package redisstore_test
 import (
 	"context"
 	"net"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -92,12 +93,11 @@ func TestAFewCallersEachTakeOneRoundTrip(t *testing.T) {
 		inFlight.Add(1)
 		<-release
 	}))
-	together(callers+1, func(i int) {
-		if i < callers {
-			allow(t, lim, "k")
-			return
-		}
-		defer close(release)
-		eventually(t, "every call is sent before any is answered", func() bool { return inFlight.Load() == callers })
-	})
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer close(release)
+	for sent := range int64(callers) {
+		running.Go(func() { allow(t, lim, "k") })
+		eventually(t, "the call is sent before any is answered", func() bool { return inFlight.Load() > sent })
+	}
 }

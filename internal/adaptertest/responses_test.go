@@ -184,7 +184,7 @@ func TestARuleWithItsOwnHeadersStaysOutOfTheCommonOnes(t *testing.T) {
 		got := r.expect("GET /do?cost=90", 200)
 		r.has(got, limit, "50", remaining, "49", limit+"-Tokens", "100", remaining+"-Tokens", "10", reset+"-Tokens", "1800003601")
 		r.is("the handler has each decision", got.body == "1 90 true")
-		got = r.expect("GET /do?cost=20", 429)
+		got = r.expect("GET /do?cost=20", 429, 429)
 		r.has(got, remaining, "49", remaining+"-Tokens", "10", retry, "3600")
 		r.is("so has OnRefused", got.body == "1 90 false")
 		r.has(r.expect("GET /do?cost=101", 429), limit, "", remaining+"-Tokens", "10")

@@ -17,7 +17,9 @@ type Batch[C any] struct {
 	// overdue tells that the batch has waited long enough for more calls.
 	overdue bool
 	// overtaken tells that a batch that was sent later has been answered.
-	overtaken      bool
+	overtaken bool
+	// joinable tells that calls may join the batch until its sender begins.
+	joinable       bool
 	sent, finished bool
 	// err is why the callers were released before Send returned.
 	err       error
@@ -29,6 +31,8 @@ func (q *Queue[C]) newBatch() *Batch[C] {
 	b.Calls = b.first[:0]
 	return b
 }
+
+func (b *Batch[C]) add(call C, size int) { b.Calls, b.size = append(b.Calls, call), b.size+size }
 
 // Wait returns nil when the batch has been sent and the sender has returned. It returns an error if it
 // stops waiting before that.

@@ -4,6 +4,7 @@ package dispatch
 
 import (
 	"errors"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -63,8 +64,12 @@ type Queue[C any] struct {
 	waiting       []*Batch[C]
 	inFlight      []*Batch[C]
 	callsInFlight int
-	idleSenders   []chan *Batch[C]
-	watching      bool
+	// starting is the last batch in flight, if its sender has not begun. More calls can still join it.
+	starting    *Batch[C]
+	idleSenders []chan *Batch[C]
+	// shortOfCPU tells that the watchdog's last tick was late. Letting other goroutines go first would take long.
+	shortOfCPU bool
+	watching   bool
 	// silence is for how long calls have been in flight with no answer to any.
 	silence  stopwatch
 	failures int // in a row
@@ -80,11 +85,16 @@ func New[C any](server Server[C], timeout time.Duration, maxInFlight int) *Queue
 func (q *Queue[C]) Submit(call C, size int) *Batch[C] {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	if b := q.starting; b != nil && b.size+size <= maxBatchSize && len(q.waiting) == 0 {
+		b.add(call, size)
+		q.callsInFlight++
+		return b
+	}
 	if last := len(q.waiting) - 1; last < 0 || q.waiting[last].size+size > maxBatchSize {
 		q.waiting = append(q.waiting, q.newBatch())
 	}
 	b := q.waiting[len(q.waiting)-1]
-	b.Calls, b.size = append(b.Calls, call), b.size+size
+	b.add(call, size)
 	q.startDue()
 	if !q.watching {
 		q.watching = true
@@ -109,6 +119,9 @@ func (q *Queue[C]) takeDue() *Batch[C] {
 	}
 	q.waiting, q.inFlight = slices.Delete(q.waiting, 0, 1), append(q.inFlight, b)
 	q.callsInFlight += len(b.Calls)
+	if b.joinable = batchFraction*b.size < maxBatchSize && !q.shortOfCPU; b.joinable {
+		q.starting = b
+	}
 	return b
 }
 
@@ -127,6 +140,12 @@ func (q *Queue[C]) startDue() {
 func (q *Queue[C]) sendLoop(b *Batch[C]) {
 	send, work := q.server.NewSender(), make(chan *Batch[C], 1)
 	for ; b != nil; b = <-work {
+		if b.joinable {
+			runtime.Gosched() // callers that are ready to run go first, and share this round trip
+			q.mu.Lock()
+			q.seal(b)
+			q.mu.Unlock()
+		}
 		if err := send(b); !q.complete(b, err, work) {
 			for _, f := range b.afterSend {
 				f()
@@ -134,6 +153,13 @@ func (q *Queue[C]) sendLoop(b *Batch[C]) {
 			return
 		}
 		close(b.done)
+	}
+}
+
+// seal stops more calls from joining a batch. It needs the lock.
+func (q *Queue[C]) seal(b *Batch[C]) {
+	if q.starting == b {
+		q.starting = nil
 	}
 }
 
@@ -176,6 +202,7 @@ func (q *Queue[C]) removeFromFlight(b *Batch[C]) (earlier []*Batch[C]) {
 // release ends the wait of a batch's callers with an error. It needs the lock, and leaves q.waiting alone.
 func (q *Queue[C]) release(b *Batch[C], err error) {
 	if b.sent {
+		q.seal(b)
 		q.removeFromFlight(b)
 	}
 	b.err = err

@@ -36,6 +36,7 @@ func (s *fakeServer) locked(f func()) {
 }
 
 func (s *fakeServer) NewSender() func(*Batch[call]) error {
+	s.locked(func() {})
 	return func(b *Batch[call]) error {
 		s.locked(func() { s.sizes = append(s.sizes, len(b.Calls)) })
 		time.Sleep(b.Calls[0].takes)
@@ -69,6 +70,7 @@ func TestAFewCallsAreSentAtOnceAndMoreAreBatched(t *testing.T) {
 		var batches []*Batch[call]
 		for range 1000 {
 			batches = append(batches, q.Submit(call{takes: time.Millisecond}, 1))
+			synctest.Wait()
 		}
 		for _, b := range batches[:900] {
 			expectEnd(t, b, nil, time.Millisecond)
@@ -81,11 +83,23 @@ func TestAFewCallsAreSentAtOnceAndMoreAreBatched(t *testing.T) {
 	})
 }
 
+func TestCallsJoinABatchUntilItsSenderBegins(t *testing.T) {
+	inBubble(t, 4, func(t *testing.T, q *Queue[call], server *fakeServer) {
+		server.mu.Lock() // NewSender waits for it
+		first, second := q.Submit(call{}, 1), q.Submit(call{}, 1)
+		server.mu.Unlock()
+		if _ = second.Wait(); first != second || !slices.Equal(server.sizes, []int{2}) {
+			t.Errorf("the batches had %v calls", server.sizes)
+		}
+	})
+}
+
 func TestABatchHasABoundedSizeUnlessItIsOneCall(t *testing.T) {
 	inBubble(t, 1, func(t *testing.T, q *Queue[call], server *fakeServer) {
 		var last *Batch[call]
 		for _, size := range []int{1, 200, 56, 1, 1000, 1} {
 			last = q.Submit(call{takes: time.Millisecond}, size)
+			synctest.Wait()
 		}
 		if _ = last.Wait(); !slices.Equal(server.sizes, []int{1, 2, 1, 1, 1}) {
 			t.Errorf("the batches had %v calls", server.sizes)
@@ -110,7 +124,9 @@ func TestABacklogWaitsItsTurnUpToABound(t *testing.T) {
 
 func TestSilenceReleasesEveryCallerAndKeepsTheLateReply(t *testing.T) {
 	inBubble(t, 1, func(t *testing.T, q *Queue[call], _ *fakeServer) {
-		sent, waiting := q.Submit(call{takes: time.Second}, 1), q.Submit(call{}, 1)
+		sent := q.Submit(call{takes: time.Second}, 1)
+		synctest.Wait()
+		waiting := q.Submit(call{}, 1)
 		expectEnd(t, sent, ErrNoAnswer, timeout)
 		expectEnd(t, waiting, ErrNoAnswer, timeout)
 		if !sent.Sent() || waiting.Sent() || q.Outage() == nil {
@@ -129,6 +145,7 @@ func TestSilenceReleasesEveryCallerAndKeepsTheLateReply(t *testing.T) {
 func TestADeadConnectionIsNoOutage(t *testing.T) {
 	inBubble(t, 4, func(t *testing.T, q *Queue[call], _ *fakeServer) {
 		dead := q.Submit(call{takes: time.Minute}, 1)
+		synctest.Wait()
 		for range 9 {
 			expectEnd(t, q.Submit(call{takes: 100 * time.Millisecond}, 1), nil, 100*time.Millisecond)
 		}

@@ -42,7 +42,9 @@ func (q *Queue[C]) watch() {
 
 		q.mu.Lock()
 		now := time.Now()
-		q.releaseSilent(now, countedTime(now.Sub(last), pause, tick))
+		counted := countedTime(now.Sub(last), pause, tick)
+		q.shortOfCPU = counted < now.Sub(last)
+		q.releaseSilent(now, counted)
 		q.releaseBacklog(last) // by the previous tick's time, so that senders get a turn after a pause
 		pause, last = q.nextPause(tick), now
 		q.mu.Unlock()
