@@ -26,6 +26,9 @@ var (
 const (
 	// maxBatchSize bounds the size of a batch of several calls, and so the time for which it holds the server.
 	maxBatchSize = 256
+	// maxSizeInFlight bounds the work that the server has at once. It takes turns between connections, so with
+	// much more it would finish no batch for a long time, and that would look like silence.
+	maxSizeInFlight = 3 * maxBatchSize
 	// A call is sent at once while fewer than fewCalls are in flight. After that, a batch is sent when it
 	// has a quarter as many calls as are in flight, or a quarter of the greatest size.
 	fewCalls      = 16
@@ -60,10 +63,10 @@ type Queue[C any] struct {
 	// outage is the cause, while the breaker is open.
 	outage atomic.Pointer[error]
 
-	mu            sync.Mutex
-	waiting       []*Batch[C]
-	inFlight      []*Batch[C]
-	callsInFlight int
+	mu                          sync.Mutex
+	waiting                     []*Batch[C]
+	inFlight                    []*Batch[C]
+	callsInFlight, sizeInFlight int
 	// starting is the last batch in flight, if its sender has not begun. More calls can still join it.
 	starting    *Batch[C]
 	idleSenders []chan *Batch[C]
@@ -87,7 +90,7 @@ func (q *Queue[C]) Submit(call C, size int) *Batch[C] {
 	defer q.mu.Unlock()
 	if b := q.starting; b != nil && b.size+size <= maxBatchSize && len(q.waiting) == 0 {
 		b.add(call, size)
-		q.callsInFlight++
+		q.callsInFlight, q.sizeInFlight = q.callsInFlight+1, q.sizeInFlight+size
 		return b
 	}
 	if last := len(q.waiting) - 1; last < 0 || q.waiting[last].size+size > maxBatchSize {
@@ -105,7 +108,7 @@ func (q *Queue[C]) Submit(call C, size int) *Batch[C] {
 
 // takeDue marks the first waiting batch as in flight and returns it, if it is due. It needs the lock.
 func (q *Queue[C]) takeDue() *Batch[C] {
-	if len(q.waiting) == 0 || len(q.inFlight) >= q.maxInFlight {
+	if len(q.waiting) == 0 || len(q.inFlight) >= q.maxInFlight || q.sizeInFlight >= maxSizeInFlight {
 		return nil
 	}
 	b := q.waiting[0]
@@ -118,7 +121,7 @@ func (q *Queue[C]) takeDue() *Batch[C] {
 		q.silence = b.silence
 	}
 	q.waiting, q.inFlight = slices.Delete(q.waiting, 0, 1), append(q.inFlight, b)
-	q.callsInFlight += len(b.Calls)
+	q.callsInFlight, q.sizeInFlight = q.callsInFlight+len(b.Calls), q.sizeInFlight+b.size
 	if b.joinable = batchFraction*b.size < maxBatchSize && !q.shortOfCPU; b.joinable {
 		q.starting = b
 	}
@@ -195,7 +198,8 @@ func (q *Queue[C]) complete(b *Batch[C], err error, sender chan *Batch[C]) bool 
 // removeFromFlight returns the batches in flight that were sent before b. It needs the lock.
 func (q *Queue[C]) removeFromFlight(b *Batch[C]) (earlier []*Batch[C]) {
 	i := slices.Index(q.inFlight, b)
-	q.inFlight, q.callsInFlight = slices.Delete(q.inFlight, i, i+1), q.callsInFlight-len(b.Calls)
+	q.inFlight = slices.Delete(q.inFlight, i, i+1)
+	q.callsInFlight, q.sizeInFlight = q.callsInFlight-len(b.Calls), q.sizeInFlight-b.size
 	return q.inFlight[:i]
 }
 

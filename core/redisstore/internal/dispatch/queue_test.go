@@ -72,10 +72,10 @@ func TestAFewCallsAreSentAtOnceAndMoreAreBatched(t *testing.T) {
 			batches = append(batches, q.Submit(call{takes: time.Millisecond}, 1))
 			synctest.Wait()
 		}
-		for _, b := range batches[:900] {
+		for _, b := range batches[:maxSizeInFlight] {
 			expectEnd(t, b, nil, time.Millisecond)
 		}
-		_ = batches[999].Wait()
+		expectEnd(t, batches[999], nil, 2*time.Millisecond)
 		slices.Sort(server.sizes)
 		if server.sizes[fewCalls-1] != 1 || server.sizes[fewCalls] == 1 || len(server.sizes) > 50 {
 			t.Errorf("the batches had %v calls", server.sizes)
