@@ -39,19 +39,25 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
+var (
+	// The permits are plenty, so the headers describe the window.
+	windowPolicy = core.All(core.FixedWindow(quota, window).Aligned(time.UTC), core.Concurrency(10*quota))
+	// totalPolicy never refuses. Its count on Redis is compared with what was admitted.
+	totalPolicy = core.FixedWindow(1e9, 24*time.Hour)
+)
+
 type vitals struct{ Heap, Goroutines int }
 
 func replicaApp(redisAddr string) http.Handler {
 	store := redisstore.New(redis.NewClient(&redis.Options{Addr: redisAddr}))
-	// The slots are plenty, so the headers describe the window.
-	policy := core.All(core.FixedWindow(quota, window).Aligned(time.UTC), core.Concurrency(10*quota))
-	limit := nethttp.Limit(policy, keyfuncs.Query("key"), nethttp.WithStore(store, "soak"), nethttp.WithDecision())
-
 	mux := http.NewServeMux()
-	mux.Handle("/", limit(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		d, _ := nethttp.DecisionFrom(r.Context())
-		w.Header().Set("Degraded", strconv.FormatBool(d.Degraded))
-	})))
+	for path, policy := range map[string]core.Policy{"window": windowPolicy, "total": totalPolicy} {
+		limit := nethttp.Limit(policy, keyfuncs.Query("key"), nethttp.WithStore(store, path), nethttp.WithDecision())
+		mux.Handle("/"+path, limit(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			d, _ := nethttp.DecisionFrom(r.Context())
+			w.Header().Set("Degraded", strconv.FormatBool(d.Degraded))
+		})))
+	}
 	mux.HandleFunc("/vitals", func(w http.ResponseWriter, _ *http.Request) {
 		runtime.GC()
 		var stats runtime.MemStats
@@ -61,8 +67,11 @@ func replicaApp(redisAddr string) http.Handler {
 	return mux
 }
 
-// A replica is the address of a process that ends with the test.
-type replica string
+// A replica is a process that ends with the test.
+type replica struct {
+	url     string
+	process *os.Process
+}
 
 func startReplica(t *testing.T, redisAddr string) replica {
 	addr := "127.0.0.1:" + harness.FreePort(t)
@@ -71,11 +80,11 @@ func startReplica(t *testing.T, redisAddr string) replica {
 	harness.Must(t, process.Start())
 	t.Cleanup(func() { _ = process.Wait() })
 	harness.AwaitListener(t, addr)
-	return replica("http://" + addr)
+	return replica{"http://" + addr, process.Process}
 }
 
 func (r replica) vitals(t *testing.T) (v vitals) {
-	response, err := http.Get(string(r) + "/vitals")
+	response, err := http.Get(r.url + "/vitals")
 	harness.Must(t, err)
 	defer response.Body.Close()
 	harness.Must(t, json.NewDecoder(response.Body).Decode(&v))

@@ -5,69 +5,69 @@ package soak
 import (
 	"context"
 	"flag"
-	"fmt"
-	"io"
 	"net/http"
-	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/ratelimit/ratelimit/core"
+	"github.com/ratelimit/ratelimit/core/redisstore"
 	"github.com/ratelimit/ratelimit/internal/harness"
 	"github.com/ratelimit/ratelimit/internal/redistest"
 )
 
-var cycles = flag.Int("cycles", 0, "how many times to go through the faults, which takes 44 s; 0 skips the test")
+var cycles = flag.Int("cycles", 0, "how many times to go through the faults, which takes about 70 s; 0 skips the test")
 
 // The bounds of docs/redis.md.
 const (
 	slowestAllowed    = 2*250*time.Millisecond + 250*time.Millisecond // a decision, a release, and a busy machine
-	heapAllowed       = 96 << 20
+	heapAllowed       = 128 << 20
 	goroutinesAllowed = 100 // beyond one for each connection
 	recovery          = 2 * time.Second
 )
 
-const replicas, callersEach, hotKeys = 3, 8, 4
-
-// A tally is what one key had admitted in one window.
-type tally struct {
-	shared   int
-	degraded [replicas]int
-}
-
-type windowID struct {
-	key  int
-	ends int64
-}
+const (
+	replicas, callersEach, hotKeys = 3, 8, 4
+	floodConnections               = 4000
+)
 
 type span struct{ from, to time.Time }
 
 type soak struct {
 	*testing.T
+	server   *redistest.Server
 	replicas []replica
-	faults   []span
-	peak     vitals
+	// outages are the faults of Redis, and stalls those of a replica. Each includes the time to recover.
+	outages, stalls []span
+	peak            vitals
+	// stalled tells that a replica is flooded or paused, so requests may be slow or get 503.
+	stalled atomic.Bool
 
-	mu       sync.Mutex
-	tallies  map[windowID]*tally
-	requests int
-	slowest  time.Duration
+	// gate is held for reading during each request, so that the test can stop the load.
+	gate sync.RWMutex
+	// totalKey is the key under totalPolicy. Each outage has its own.
+	totalKey int
+
+	results
 }
 
 func TestSoak(t *testing.T) {
 	if *cycles == 0 {
 		t.Skip("run it with make soak")
 	}
-	server := redistest.Start(t)
-	s := &soak{T: t, tallies: make(map[windowID]*tally)}
+	// With an append-only file, a killed server loses nothing that it has answered.
+	server := redistest.Start(t, "appendonly yes", "appendfsync no", "auto-aof-rewrite-min-size 8mb")
+	s := &soak{T: t, server: server}
+	s.tallies = make(map[windowID]*tally)
 	for range replicas {
 		s.replicas = append(s.replicas, startReplica(t, server.Addr))
 	}
 	idle := s.replicas[0].vitals(t).Goroutines
 
-	ctx, stop := context.WithTimeout(t.Context(), time.Duration(*cycles+1)*time.Minute)
+	ctx, stop := context.WithTimeout(t.Context(), time.Duration(*cycles+1)*2*time.Minute)
 	defer stop()
 	transport := &http.Transport{MaxIdleConnsPerHost: callersEach}
 	var callers sync.WaitGroup
@@ -76,15 +76,9 @@ func TestSoak(t *testing.T) {
 	}
 	began := time.Now()
 	for range *cycles {
-		s.watch(10 * time.Second)
-		s.fault(8*time.Second, server.Kill, server.Restart)
-		s.watch(8 * time.Second)
-		s.fault(8*time.Second, func() { server.Signal(syscall.SIGSTOP) }, func() { server.Signal(syscall.SIGCONT) })
-		s.watch(9 * time.Second)
-		s.fault(time.Second/2, server.Kill, server.Restart)
+		s.cycle()
 	}
-	s.watch(8 * time.Second)
-	s.faults = append(s.faults, span{began, began}, span{time.Now(), time.Now()}) // windows that the load only partly covered
+	s.outages = append(s.outages, span{began, began}, span{time.Now(), time.Now()}) // windows that the load only partly covered
 	stop()
 	callers.Wait()
 	transport.CloseIdleConnections()
@@ -95,47 +89,90 @@ func TestSoak(t *testing.T) {
 	}
 }
 
-// call sends requests to one replica: three on a few keys that are always over, then one on a new key.
-func (s *soak) call(ctx context.Context, client *http.Client, caller int) {
-	for i := 0; ctx.Err() == nil; i++ {
-		key, hot := fmt.Sprintf("new-%d-%d", caller, i), i%4 != 3
-		if hot {
-			key = strconv.Itoa(i / 4 % hotKeys)
-		}
-		start := time.Now()
-		response, err := client.Get(string(s.replicas[caller%replicas]) + "/?key=" + key)
-		if err != nil {
-			s.Error(err)
-			return
-		}
-		_, _ = io.Copy(io.Discard, response.Body)
-		response.Body.Close()
-		if admitted := response.StatusCode == http.StatusOK; !admitted && (!hot || response.StatusCode != http.StatusTooManyRequests) {
-			s.Errorf("key %s got %s", key, response.Status)
-		}
-		s.record(response, time.Since(start), caller%replicas, key)
-		time.Sleep(time.Millisecond)
+func (s *soak) cycle() {
+	signal := func(signal syscall.Signal) func() { return func() { s.server.Signal(signal) } }
+	// When Redis is killed, each caller may lose the reply to one call. A hang loses replies only if it
+	// outlasts the client's read timeout of 5 s.
+	const everyCaller = replicas * callersEach
+	s.outage("a kill for 8 s", 8*time.Second, everyCaller, s.server.Kill, s.server.Restart)
+	s.outage("a hang of 8 s", 8*time.Second, everyCaller, signal(syscall.SIGSTOP), signal(syscall.SIGCONT))
+	s.outage("a hang of 1 s", time.Second, 0, signal(syscall.SIGSTOP), signal(syscall.SIGCONT))
+	s.outage("a kill for 0.5 s", time.Second/2, everyCaller, s.server.Kill, s.server.Restart)
+	s.stall("a flood", s.flood)
+	s.stall("pauses", s.pause)
+}
+
+// outage makes Redis fail, and then compares its count with what was admitted.
+func (s *soak) outage(name string, lasting time.Duration, lostReplies int, begin, end func()) {
+	s.watch(5 * time.Second)
+	from := time.Now()
+	begin()
+	s.watch(lasting)
+	end()
+	s.watch(recovery)
+	degraded := s.compareTotal(name, lostReplies)
+	if degraded == 0 {
+		s.Errorf("%s: no decision was degraded", name)
+	}
+	s.outages = append(s.outages, span{from, time.Now()})
+}
+
+// stall slows a replica down. That is no outage, so nothing may be admitted locally.
+func (s *soak) stall(name string, slowDown func(replica)) {
+	s.watch(2 * time.Second)
+	from := time.Now()
+	s.stalled.Store(true)
+	slowDown(s.replicas[0])
+	if degraded := s.compareTotal(name, 0); degraded > 0 {
+		s.Errorf("%s: %d decisions were degraded", name, degraded)
+	}
+	s.stalled.Store(false)
+	s.stalls = append(s.stalls, span{from, time.Now()})
+}
+
+func (s *soak) flood(r replica) {
+	transport := &http.Transport{MaxIdleConnsPerHost: floodConnections}
+	end := time.Now().Add(4 * time.Second)
+	var flood sync.WaitGroup
+	for i := range floodConnections {
+		flood.Go(func() {
+			for time.Now().Before(end) {
+				s.get(&http.Client{Transport: transport}, r.url+"/total?key=flood-"+strconv.Itoa(i))
+			}
+		})
+	}
+	flood.Wait()
+	transport.CloseIdleConnections()
+	harness.Eventually(s.T, "the flood's connections are closed", func() bool { return r.vitals(s.T).Goroutines < goroutinesAllowed })
+}
+
+func (s *soak) pause(r replica) {
+	for _, lasting := range []time.Duration{300 * time.Millisecond, time.Second, 6 * time.Second} {
+		harness.Must(s.T, r.process.Signal(syscall.SIGSTOP))
+		time.Sleep(lasting)
+		harness.Must(s.T, r.process.Signal(syscall.SIGCONT))
+		time.Sleep(time.Second / 2)
 	}
 }
 
-func (s *soak) record(response *http.Response, took time.Duration, replica int, key string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.requests, s.slowest = s.requests+1, max(s.slowest, took)
-	hotKey, err := strconv.Atoi(key)
-	if err != nil || response.StatusCode != http.StatusOK {
-		return
+// compareTotal stops the load, and checks Redis's count of the key that has been in use since the last
+// check. It returns how many of that key's decisions were degraded.
+func (s *soak) compareTotal(after string, lostReplies int) (degraded int) {
+	s.gate.Lock()
+	defer s.gate.Unlock()
+	lim, err := core.New(totalPolicy, core.WithStore(redisstore.New(s.server.Admin, redisstore.WithTimeout(time.Minute)), "total"))
+	harness.Must(s.T, err)
+	total := s.takeTotal()
+	d, err := lim.Peek(s.Context(), strconv.Itoa(s.totalKey))
+	harness.Must(s.T, err)
+	s.totalKey++
+
+	s.Logf("after %s: %d admitted, %d of them locally; %d got 503; Redis counts %d", after, total.admitted, total.degraded, total.unavailable, d.Used)
+	// A request that got 503 is refunded if Redis ran it late, unless that reply was lost too.
+	if d.Used > total.admitted+total.unavailable || d.Used < total.admitted-lostReplies {
+		s.Errorf("after %s, Redis's count is wrong; up to %d replies can have been lost", after, lostReplies)
 	}
-	ends, _ := strconv.ParseInt(response.Header.Get("X-RateLimit-Reset"), 10, 64)
-	id := windowID{hotKey, ends}
-	if s.tallies[id] == nil {
-		s.tallies[id] = new(tally)
-	}
-	if response.Header.Get("Degraded") == "true" {
-		s.tallies[id].degraded[replica]++
-	} else {
-		s.tallies[id].shared++
-	}
+	return total.degraded
 }
 
 func (s *soak) watch(lasting time.Duration) {
@@ -144,37 +181,5 @@ func (s *soak) watch(lasting time.Duration) {
 			v := r.vitals(s.T)
 			s.peak = vitals{max(s.peak.Heap, v.Heap), max(s.peak.Goroutines, v.Goroutines)}
 		}
-	}
-}
-
-func (s *soak) fault(lasting time.Duration, begin, end func()) {
-	from := time.Now()
-	begin()
-	s.watch(lasting)
-	end()
-	s.faults = append(s.faults, span{from, time.Now().Add(recovery)})
-}
-
-func (s *soak) report() {
-	var windows, admitted, allowed [2]int // healthy, then touched by a fault
-	for id, t := range s.tallies {
-		ends, kind, most := time.Unix(id.ends, 0), 0, quota
-		for _, fault := range s.faults {
-			if fault.from.Before(ends) && fault.to.After(ends.Add(-window)) {
-				kind, most = 1, (2+replicas)*quota // Redis before and after losing its counts, and each replica alone
-			}
-		}
-		total := t.shared + t.degraded[0] + t.degraded[1] + t.degraded[2]
-		if (kind == 0 && (t.shared != quota || total != quota)) || t.shared > 2*quota || slices.Max(t.degraded[:]) > quota {
-			s.Errorf("key %d in the window that ended at %v admitted %+v", id.key, ends, *t)
-		}
-		windows[kind], admitted[kind], allowed[kind] = windows[kind]+1, admitted[kind]+total, allowed[kind]+most
-	}
-	s.Logf("%d requests", s.requests)
-	s.Logf("with Redis healthy: %d admitted of %d allowed, in %d windows", admitted[0], allowed[0], windows[0])
-	s.Logf("around its faults:  %d admitted of %d allowed, in %d windows", admitted[1], allowed[1], windows[1])
-	s.Logf("slowest request %v; most heap %d MiB; most goroutines %d", s.slowest.Round(time.Millisecond), s.peak.Heap>>20, s.peak.Goroutines)
-	if windows[0] == 0 || s.slowest > slowestAllowed || s.peak.Heap > heapAllowed || s.peak.Goroutines > callersEach+goroutinesAllowed {
-		s.Errorf("the bounds are %v, %d MiB and %d goroutines", slowestAllowed, heapAllowed>>20, callersEach+goroutinesAllowed)
 	}
 }
