@@ -48,7 +48,7 @@ func (s *sender) send(b *batch) error {
 	if len(b.Calls) == 1 && first.Context != nil && first.Context != ctx {
 		ctx = context.WithoutCancel(first.Context) // for the client's hooks
 	}
-	n.lastKey.Store(&first.Items[0].Name)
+	n.lastKey.Store(new(first.Items[0].Name)) // a copy, so that it does not keep the call alive
 	n.store.loadSlotMap(ctx, first.Items[0].Name)
 
 	if err := n.refreshLayout(b); err != nil && kindOf(err) != keyDenied {
@@ -78,8 +78,10 @@ func (n *node) healthOf(calls []*script.Call) error {
 			failure = last
 		case badCall, keyDenied:
 			n.Failed(last)
-			n.layout.expire()
 			answered = true
+			if n.layout.get() == oneServer { // the error may say that it no longer is
+				n.layout.expire()
+			}
 		case slotBusy:
 			answered = answered || !errors.Is(last, errSharded)
 		case nodeBusy:

@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// MaxLedgerRecords is the most charges and refunds that the ledger holds.
-	MaxLedgerRecords = 1 << 16
+	// maxLedgerRecords is the most accounts, charges and refunds that the ledger holds.
+	maxLedgerRecords = 1 << 17
 	// A sliding window or log has about this many charges at most. Admissions in between are merged.
 	chargesPerPeriod = 64
 )
@@ -147,7 +147,7 @@ func (l *ledger) unpaid(name string, now int64) (units int64) {
 
 // open returns the account of a key, with room for one more record.
 func (l *ledger) open(name string, limit *backend.Limit) *account {
-	for l.records >= MaxLedgerRecords {
+	for l.records >= maxLedgerRecords {
 		l.evict()
 	}
 	a := l.accounts[name]

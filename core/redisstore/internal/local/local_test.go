@@ -45,20 +45,23 @@ func TestRepliesThatArriveOutOfOrder(t *testing.T) {
 }
 
 func TestAFullViewKeepsTheKeysThatMatter(t *testing.T) {
-	const important = 1000
+	const important, maxViewKeys = 1000, viewShards * keysPerShard
 	v := newView()
 	for i := range important {
 		record(v, v.Mark(), "used "+strconv.Itoa(i), script.Count{Used: 90})
 	}
-	for i := range 3 * MaxViewKeys {
+	for i := range 2 * maxViewKeys {
 		record(v, v.Mark(), strconv.Itoa(i), script.Count{Used: 1})
 	}
-	kept := int64(0)
+	held, kept := 0, int64(0)
+	for i := range v.shards {
+		held += len(v.shards[i].entries)
+	}
 	for i := range important {
 		kept += usedIn(v, "used "+strconv.Itoa(i)) / 90
 	}
-	if v.Len() != MaxViewKeys || kept < important*99/100 {
-		t.Errorf("it holds %d keys, and %d of the important ones", v.Len(), kept)
+	if held != maxViewKeys || kept < important*99/100 {
+		t.Errorf("it holds %d keys, and %d of the important ones", held, kept)
 	}
 }
 
@@ -67,13 +70,14 @@ func take(f *Fallback, limit *backend.Limit, name string, cost int64) {
 }
 
 func TestAFullLedgerKeepsTheLargestDebts(t *testing.T) {
+	const keys = maxLedgerRecords * 3 / 4
 	f := NewFallback(newView(), 1, nil)
 	take(f, hundredAnHour, "large", 90)
-	for i := range MaxLedgerRecords {
+	for i := range keys {
 		take(f, hundredAnHour, strconv.Itoa(i), 1)
 	}
 	owing, payments := len(f.Owing()), f.TakePayments(nil, "large")
-	if f.ledger.records > MaxLedgerRecords+1 || int64(owing)+f.Stats().Evicted != MaxLedgerRecords+1 || len(payments) != 1 {
+	if f.ledger.records > maxLedgerRecords+1 || int64(owing)+f.Stats().Evicted != keys+1 || len(payments) != 1 {
 		t.Errorf("%d records, %d keys owing, %d dropped, payments %+v", f.ledger.records, owing, f.Stats().Evicted, payments)
 	}
 }

@@ -11,9 +11,6 @@ import (
 )
 
 const (
-	// MaxViewKeys is the most keys that a View holds.
-	MaxViewKeys = viewShards * keysPerShard
-
 	viewShards   = 64
 	keysPerShard = 2048
 	// evictionSample is how many entries are compared to choose one to evict.
@@ -154,16 +151,6 @@ func (e *entry) evictionScore(now int64) float64 {
 		return 0
 	}
 	return -1
-}
-
-// Len returns the number of keys.
-func (v *View) Len() (n int) {
-	for i := range v.shards {
-		v.shards[i].Lock()
-		n += len(v.shards[i].entries)
-		v.shards[i].Unlock()
-	}
-	return n
 }
 
 func (v *View) forget(name string) {
