@@ -84,7 +84,10 @@ func decideBucket(c *backend.Check, s *State, now int64, commit bool) {
 		c.Remaining, c.Used = 0, c.Capacity+backlog.minus(room).floor(l.Unit)
 		return
 	}
-	c.Remaining = room.minus(backlog).floor(l.Unit)
+	c.Remaining = 0
+	if left := room.minus(backlog); !left.less(Ticks{lo: uint64(l.Unit)}) { // most refusals need no division
+		c.Remaining = left.floor(l.Unit)
+	}
 	c.Used = c.Capacity - c.Remaining
 }
 
