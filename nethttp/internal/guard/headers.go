@@ -49,13 +49,18 @@ func (b *valueBuffer) text(text string) []string {
 
 // number fills the buffer from its end, which saves the copy that strconv would make.
 func (b *valueBuffer) number(n int64) []string {
-	digits, start := b.digits, len(b.digits)
-	for rest := uint64(n); start > 0; {
-		start--
-		if digits[start], rest = byte('0'+rest%10), rest/10; rest == 0 {
-			b.digits = digits[:start]
-			return b.text(unsafe.String(&digits[start], len(digits)-start)) // these bytes are never written again
+	digits := b.digits
+	for rest, start := uint64(n), len(digits)-2; start >= 0; start -= 2 {
+		pair := byte(rest % 100)
+		digits[start], digits[start+1] = '0'+pair/10, '0'+pair%10
+		if rest /= 100; rest > 0 {
+			continue
 		}
+		if pair < 10 {
+			start++
+		}
+		b.digits = digits[:start]
+		return b.text(unsafe.String(&digits[start], len(digits)-start)) // these bytes are never written again
 	}
 	return b.text(strconv.FormatInt(n, 10))
 }
