@@ -47,21 +47,3 @@ func (u *usedCounts) policies() (policies []core.Policy) {
 	}
 	return policies
 }
-
-// keepState gives a new RuleSet what outlasts a change of the rules. previous may be nil.
-func (s *RuleSet) keepState(previous *RuleSet) {
-	monitor := s.group.Monitor()
-	s.overrides = monitor.Store().Overrides(monitor.Name())
-	for _, rule := range s.rules {
-		if rule.PolicyFor == nil {
-			continue
-		}
-		rule.usedCounts = new(usedCounts)
-		if previous == nil {
-			continue
-		}
-		if i := previous.index(rule.Name); i >= 0 && previous.rules[i].usedCounts != nil {
-			rule.usedCounts = previous.rules[i].usedCounts
-		}
-	}
-}

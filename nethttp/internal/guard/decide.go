@@ -47,6 +47,9 @@ func (s *RuleSet) Decide(r *http.Request, f request.Framework, res *Result) {
 		res.status = http.StatusTooManyRequests
 		s.warnIfPooled(r, res.verdict.Rule, claimOn(claims, res.verdict.Rule).Key)
 	}
+	if s.records != nil {
+		res.recordRefusals(claims)
+	}
 }
 
 // readClaims appends what the request asks of each rule that applies to it.

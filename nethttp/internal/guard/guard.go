@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"sync"
 	"sync/atomic"
 
 	"golang.org/x/time/rate"
@@ -61,6 +62,8 @@ type Guard struct {
 	// group has the store and the observers. Each RuleSet has a group of its own, made from this one.
 	group *core.Group
 	rules atomic.Pointer[RuleSet]
+	// publishing is held to replace rules.
+	publishing sync.Mutex
 
 	proxyWarning, responderWarning rate.Sometimes
 }
@@ -96,8 +99,7 @@ func (g *Guard) install(set *RuleSet, err error) error {
 	if err != nil {
 		return fmt.Errorf("ratelimit: %w", err)
 	}
-	set.keepState(g.Rules())
-	g.rules.Store(set)
+	g.publish(set)
 	return nil
 }
 

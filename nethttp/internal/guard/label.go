@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"slices"
 	"strings"
 	"unicode"
 
@@ -41,6 +42,12 @@ func (r *compiledRule) sourceOf(key string) (source *request.Source, text, suffi
 		return r.address, address, " (no key)"
 	}
 	return r.key, strings.TrimPrefix(key, noKey), ""
+}
+
+// isPublic tells whether no part of a key can be a secret.
+func (r *compiledRule) isPublic(key string) bool {
+	source, _, _ := r.sourceOf(key)
+	return !slices.ContainsFunc(source.Fields, func(f request.Field) bool { return !f.Public })
 }
 
 // maskSecret keeps at most a fifth of a secret, and at most its last four characters.

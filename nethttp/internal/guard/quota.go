@@ -16,8 +16,10 @@ type Quota struct {
 	claim core.Claim
 	// mayDiffer tells that the key was typed by hand, and may not be the text that requests are counted under.
 	mayDiffer bool
-	reason    string
-	err       error
+	// lastSeen tells that the policy is the one that the client had when it was last refused.
+	lastSeen bool
+	reason   string
+	err      error
 }
 
 func (s *RuleSet) quota(rule string) Quota {

@@ -24,6 +24,8 @@ type RuleSet struct {
 	group     *core.Group
 	overrides *backend.Overrides
 	rules     []*compiledRule
+	// records has one for each rule, or is nil if the guard has no operator's page.
+	records []*record
 	// settings are those that came with the rules. skips also has those of the options.
 	settings Settings
 	skips    []func(*http.Request) bool
