@@ -56,9 +56,13 @@ func (k *ipKey) believes(r *http.Request, peer address) bool {
 
 const realIPHeader = "X-Real-Ip"
 
+func (k *ipKey) forwardingHeaders() [4]string {
+	return [...]string{k.header, "X-Forwarded-For", "Forwarded", realIPHeader}
+}
+
 // forwardingHeader returns the name of a header by which r claims to be forwarded, or "".
 func (k *ipKey) forwardingHeader(r *http.Request) string {
-	for _, name := range [...]string{k.header, "X-Forwarded-For", "Forwarded", realIPHeader} {
+	for _, name := range k.forwardingHeaders() {
 		if r.Header[name] != nil {
 			return name
 		}

@@ -29,7 +29,7 @@ func Header(name string) Key {
 			return onlyValue(r.Header[name], normalize, repeated)
 		},
 		FromValues:    func(values []string) (string, error) { return normalize(values[0]), nil },
-		HasNormalForm: hasScheme, Parts: 1, Fields: []request.Field{{Name: "header " + name}},
+		HasNormalForm: hasScheme, Parts: 1, Fields: []request.Field{{Name: "header " + name, Narrow: true, Headers: []string{name}}},
 	}
 }
 

@@ -13,7 +13,7 @@ import (
 // On net/http the middleware must be directly around a ServeMux, be inside one, or be told of it with
 // nethttp.WithRouter. Otherwise each request gets a 500, and the log names the fix.
 func Route() Key {
-	return request.Part(public("route"), request.Route, func(r *http.Request, f request.Framework) (string, error) {
+	return request.Part(request.Field{Name: "route", Public: true, Narrow: true}, request.Route, func(r *http.Request, f request.Framework) (string, error) {
 		method, pattern, err := request.RouteOf(r, f)
 		if pattern == "" {
 			return "unmatched", err

@@ -17,7 +17,7 @@ func User[K comparable](contextKey K) Key {
 	if key == nil || key == "" {
 		panic("ratelimit: keyfuncs.User needs the key under which authentication stores the user")
 	}
-	return request.Part(public("user"), request.Values, func(r *http.Request, f request.Framework) (string, error) {
+	return request.Part(request.Field{Name: "user", Public: true, Narrow: true}, request.Values, func(r *http.Request, f request.Framework) (string, error) {
 		user := r.Context().Value(key)
 		if user == nil && f != nil {
 			user = f.Value(key)

@@ -38,6 +38,9 @@ type Field struct {
 	Name string
 	// Public tells that the value is never a secret, and so may be shown.
 	Public bool
+	// Narrow tells that the value is read without the URL, the host, or any header but these Headers.
+	Narrow  bool
+	Headers []string
 }
 
 // ValuesOf returns the value of each of the Parts in a key that s has made.

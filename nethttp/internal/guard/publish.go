@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/ratelimit/ratelimit/core"
+	"github.com/ratelimit/ratelimit/internal/request"
 )
 
 // publish puts a new RuleSet in force, with the state that outlasts a change of the rules.
@@ -55,7 +56,8 @@ func (s *RuleSet) addRecords(previous *RuleSet) {
 }
 
 func (r *compiledRule) hasFieldsOf(other *compiledRule) bool {
-	return slices.Equal(r.key.Fields, other.key.Fields) && slices.Equal(r.address.Fields, other.address.Fields)
+	same := func(a, b request.Field) bool { return a.Name == b.Name && a.Public == b.Public }
+	return slices.EqualFunc(r.key.Fields, other.key.Fields, same) && slices.EqualFunc(r.address.Fields, other.address.Fields, same)
 }
 
 // indexOrNone is index for a RuleSet that may be nil.

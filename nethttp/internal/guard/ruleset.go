@@ -35,6 +35,7 @@ type RuleSet struct {
 	changesRequest bool
 	// headerSets are the distinct names of the rules' headers.
 	headerSets []*headerNames
+	parts      Parts
 }
 
 // compile returns a RuleSet without its group, and everything that is wrong in the rules.
@@ -56,6 +57,7 @@ func (g *Guard) compile(rules []Rule, settings Settings) (*RuleSet, error) {
 	for _, rule := range rules {
 		errs = append(errs, set.add(rule, address))
 	}
+	set.parts = set.partsRead()
 	return set, errors.Join(append(errs, set.checkQueues(), set.checkSize())...)
 }
 

@@ -1,0 +1,57 @@
+package adapter
+
+import (
+	"net/http"
+
+	"github.com/ratelimit/ratelimit/nethttp"
+	"github.com/ratelimit/ratelimit/nethttp/internal/guard"
+)
+
+// A Converter is a Framework that has requests of its own type. Making a whole *http.Request of one takes
+// longer than deciding it, so the guard asks only for the parts that its rules read.
+type Converter interface {
+	Framework
+	// Convert returns the request with at least those parts.
+	Convert(Parts) *http.Request
+}
+
+// Parts is what a guard reads of a request. It always reads the Method, the RemoteAddr and the context.
+type Parts struct {
+	// Whole asks for everything. Without it no user's function gets the request, so the adapter may use
+	// the request and its Header again when it is done with the Result.
+	Whole bool
+	// Headers has the canonical names of the headers to include, unless Whole is set. Do not change it.
+	Headers []string
+}
+
+// A StringReuser is a Framework whose values may be strings in reused memory. The guard copies the keys
+// that it makes of them.
+type StringReuser interface {
+	Framework
+	ReusesStrings()
+}
+
+// DecideConverted is [Decide] for a Converter.
+func DecideConverted(g *nethttp.Guard, c Converter) (result Result) {
+	rules := (*guard.Guard)(g).Rules()
+	var framework Framework
+	if rules.NeedsFramework() {
+		framework = c
+	}
+	rules.Decide(c.Convert(Parts(rules.Parts())), framework, &result.inner)
+	return result
+}
+
+// CommonHeaders is a faster [Result.SetHeaders] for a framework with its own type of headers. It returns
+// the values of X-RateLimit-Limit, -Remaining and -Reset. Use SetHeaders instead if it returns false, or
+// if an earlier guard has set them.
+func (r *Result) CommonHeaders() (limit, remaining, reset int64, ok bool) {
+	return r.inner.CommonHeaders()
+}
+
+// SetRefusalHeaders sets the headers of a request that was not admitted, for an adapter that does not call Respond.
+func (r *Result) SetRefusalHeaders(h http.Header) { r.inner.SetRefusalHeaders(h) }
+
+// Detach is for a handle function whose framework will stream the response after it returns. Unlike
+// [Result.Postpone] it has no time limit: permits are held until the adapter calls finish.
+func (r *Result) Detach() (finish func(status int)) { return r.inner.Detach() }
