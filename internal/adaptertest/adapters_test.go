@@ -2,9 +2,12 @@ package adaptertest
 
 import (
 	"context"
-	"errors"
 	"io"
+	"maps"
 	"net/http"
+	"net/http/httptest"
+	"os"
+	"testing"
 
 	"github.com/gin-gonic/gin"
 	"github.com/go-chi/chi/v5"
@@ -18,29 +21,41 @@ import (
 	"github.com/ratelimit/ratelimit/nethttp/chimw"
 )
 
-// An adapter builds the same app on one framework. It stores the X-User header under "user" in the
-// framework's own way, runs the guards in order, and serves GET /users/{id} and GET and POST /do.
-type adapter struct {
-	name  string
-	build func(handler http.Handler, guards ...*nethttp.Guard) http.Handler
-	// teapot answers refusals and errors in the framework's own terms, with the status if it is not 0.
-	teapot func(status int) []nethttp.Option
+func TestMain(m *testing.M) {
+	gin.SetMode(gin.ReleaseMode)
+	os.Exit(m.Run())
 }
 
-const userKey = "user"
+func TestBehaviours(t *testing.T) {
+	for name, a := range map[string]Adapter{
+		"nethttp": onNetHTTP(onServeMux, teapotOnNetHTTP),
+		"chi":     onNetHTTP(onChi, teapotOnNetHTTP),
+		"gin":     onNetHTTP(onGin, teapotOnGin),
+		"echo4":   onNetHTTP(onEcho4, teapotOnEcho4),
+		"echo5":   onNetHTTP(onEcho5, teapotOnEcho5),
+	} {
+		t.Run(name, func(t *testing.T) { Run(t, a) })
+	}
+}
 
-var adapters = []adapter{
-	{"nethttp", onServeMux, teapotOnNetHTTP},
-	{"chi", onChi, teapotOnNetHTTP},
-	{"gin", onGin, teapotOnGin},
-	{"echo4", onEcho4, teapotOnEcho4},
-	{"echo5", onEcho5, teapotOnEcho5},
+func onNetHTTP(build func(http.Handler, ...*nethttp.Guard) http.Handler, teapot func(int) []nethttp.Option) Adapter {
+	return Adapter{Level: NetHTTP, Teapot: teapot, Start: func(t *testing.T, app App) (string, *http.Client) {
+		router := build(app.Handler, app.Guards...)
+		server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			maps.Copy(w.Header(), app.Headers.Clone())
+			router.ServeHTTP(w, r.WithContext(app.Context(r.Context())))
+		}))
+		server.Config.MaxHeaderBytes = 2 << 20
+		server.Start()
+		t.Cleanup(server.Close)
+		return server.URL, server.Client()
+	}}
 }
 
 func authenticate(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		//nolint:revive,staticcheck // a string, so that one key serves every framework
-		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), userKey, r.Header.Get("X-User"))))
+		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), UserKey, r.Header.Get("X-User"))))
 	})
 }
 
@@ -70,7 +85,7 @@ func onChi(handler http.Handler, guards ...*nethttp.Guard) http.Handler {
 
 func onGin(handler http.Handler, guards ...*nethttp.Guard) http.Handler {
 	r := gin.New()
-	r.Use(func(c *gin.Context) { c.Set(userKey, c.GetHeader("X-User")) })
+	r.Use(func(c *gin.Context) { c.Set(UserKey, c.GetHeader("X-User")) })
 	for _, guard := range guards {
 		r.Use(ginmw.From(guard))
 	}
@@ -82,7 +97,7 @@ func onGin(handler http.Handler, guards ...*nethttp.Guard) http.Handler {
 func onEcho4(handler http.Handler, guards ...*nethttp.Guard) http.Handler {
 	e := echo4.New()
 	e.Use(func(next echo4.HandlerFunc) echo4.HandlerFunc {
-		return func(c echo4.Context) error { c.Set(userKey, c.Request().Header.Get("X-User")); return next(c) }
+		return func(c echo4.Context) error { c.Set(UserKey, c.Request().Header.Get("X-User")); return next(c) }
 	})
 	for _, guard := range guards {
 		e.Use(echomw.From(guard))
@@ -95,7 +110,7 @@ func onEcho4(handler http.Handler, guards ...*nethttp.Guard) http.Handler {
 func onEcho5(handler http.Handler, guards ...*nethttp.Guard) http.Handler {
 	e := echo.New()
 	e.Use(func(next echo.HandlerFunc) echo.HandlerFunc {
-		return func(c *echo.Context) error { c.Set(userKey, c.Request().Header.Get("X-User")); return next(c) }
+		return func(c *echo.Context) error { c.Set(UserKey, c.Request().Header.Get("X-User")); return next(c) }
 	})
 	for _, guard := range guards {
 		e.Use(echo5.From(guard))
@@ -144,5 +159,3 @@ func teapotOnEcho5(status int) []nethttp.Option {
 	}
 	return []nethttp.Option{echo5.OnRefused(respond), echo5.OnError(respond)}
 }
-
-var errSecret = errors.New("the database password is wrong")

@@ -141,7 +141,7 @@ func TestRouteWhereverTheMiddlewareStands(t *testing.T) {
 }
 
 func TestQuotaOfReadsTheFrameworksValues(t *testing.T) {
-	guard := mustGuard(t, one(core.FixedWindow(500, time.Hour), keyfuncs.User(userKey)))
+	guard := mustGuard(t, one(core.FixedWindow(500, time.Hour), keyfuncs.User(UserKey)))
 	// Each answers with what is left as its status.
 	left := func(r *http.Request) int {
 		d, err := guard.QuotaOf(r, "only").Peek(r.Context())
@@ -151,9 +151,9 @@ func TestQuotaOfReadsTheFrameworksValues(t *testing.T) {
 		return d.Remaining
 	}
 	g, four, five := gin.New(), echo4.New(), echo.New()
-	g.GET("/", func(c *gin.Context) { c.Set(userKey, "ann"); c.Status(left(ginmw.Request(c))) })
-	four.GET("/", func(c echo4.Context) error { c.Set(userKey, "ann"); return c.NoContent(left(echomw.Request(c))) })
-	five.GET("/", func(c *echo.Context) error { c.Set(userKey, "ann"); return c.NoContent(left(echo5.Request(c))) })
+	g.GET("/", func(c *gin.Context) { c.Set(UserKey, "ann"); c.Status(left(ginmw.Request(c))) })
+	four.GET("/", func(c echo4.Context) error { c.Set(UserKey, "ann"); return c.NoContent(left(echomw.Request(c))) })
+	five.GET("/", func(c *echo.Context) error { c.Set(UserKey, "ann"); return c.NoContent(left(echo5.Request(c))) })
 
 	spend := httptest.NewRequest(http.MethodGet, "/", nil)
 	spend.Header.Set("X-User", "ann")

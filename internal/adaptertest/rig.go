@@ -2,13 +2,11 @@ package adaptertest
 
 import (
 	"bytes"
+	"context"
 	"io"
-	"log"
 	"log/slog"
 	"maps"
 	"net/http"
-	"net/http/httptest"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,8 +15,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gin-gonic/gin"
-
 	"github.com/ratelimit/ratelimit/core"
 	"github.com/ratelimit/ratelimit/core/redisstore"
 	"github.com/ratelimit/ratelimit/internal/redistest"
@@ -26,18 +22,13 @@ import (
 	"github.com/ratelimit/ratelimit/nethttp"
 )
 
-func TestMain(m *testing.M) {
-	gin.SetMode(gin.ReleaseMode)
-	os.Exit(m.Run())
-}
-
 // The rig's clock starts half a second after this Unix time.
 const startSecond = 1_800_000_000
 
 // A rig is one adapter's app on a loopback server, with a store whose clock the test moves.
 type rig struct {
 	*testing.T
-	adapter
+	Adapter
 	store   core.Store
 	elapsed atomic.Int64
 	guards  int
@@ -47,8 +38,10 @@ type rig struct {
 	handled atomic.Int64
 	// presetHeaders are set on each response before the guards run.
 	presetHeaders http.Header
-	app           http.Handler
-	server        *httptest.Server
+	// endsContexts makes each request reach the guards with a context that has ended.
+	endsContexts bool
+	url          string
+	client       *http.Client
 }
 
 type lockedBuffer struct {
@@ -66,20 +59,6 @@ func (b *lockedBuffer) String() string {
 	b.Lock()
 	defer b.Unlock()
 	return b.text.String()
-}
-
-// everywhere runs a behaviour on each adapter and each store.
-func everywhere(t *testing.T, behaviour func(*rig)) {
-	for _, a := range adapters {
-		for name, newStore := range stores {
-			t.Run(a.name+"/"+name, func(t *testing.T) {
-				r := &rig{T: t, adapter: a}
-				r.handle(answerAsAsked)
-				r.store = newStore(t, func() time.Time { return time.Unix(startSecond, 5e8+r.elapsed.Load()) })
-				behaviour(r)
-			})
-		}
-	}
 }
 
 var stores = map[string]func(*testing.T, func() time.Time) core.Store{
@@ -126,20 +105,22 @@ func (r *rig) limit(policy core.Policy, key keyfuncs.Key, options ...nethttp.Opt
 }
 
 func (r *rig) serve(guards ...*nethttp.Guard) {
-	app := r.build(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+	app := App{Guards: guards, Headers: http.Header{"Access-Control-Allow-Origin": {"*"}}, Context: r.prepareContext}
+	maps.Copy(app.Headers, r.presetHeaders)
+	app.Handler = http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		r.handled.Add(1)
 		(*r.handler.Load())(w, req)
-	}), guards...)
-	r.app = app
-	r.server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		w.Header().Set("Access-Control-Allow-Origin", "*")
-		maps.Copy(w.Header(), r.presetHeaders.Clone())
-		app.ServeHTTP(w, req)
-	}))
-	r.server.Config.ErrorLog = log.New(&r.log, "", 0)
-	r.server.Config.MaxHeaderBytes = 2 << 20
-	r.server.Start()
-	r.Cleanup(r.server.Close)
+	})
+	r.url, r.client = r.Start(r.T, app)
+}
+
+func (r *rig) prepareContext(ctx context.Context) context.Context {
+	if r.endsContexts {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithCancel(ctx)
+		cancel()
+	}
+	return ctx
 }
 
 // A reply has status 0 if the connection was dropped.
@@ -152,7 +133,7 @@ type reply struct {
 // send takes a request as "METHOD /target Header:value ...".
 func (r *rig) send(line string) reply {
 	fields := strings.Fields(line)
-	req, err := http.NewRequestWithContext(r.Context(), fields[0], r.server.URL+fields[1], nil)
+	req, err := http.NewRequestWithContext(r.Context(), fields[0], r.url+fields[1], nil)
 	if err != nil {
 		r.Error(err)
 		return reply{}
@@ -161,7 +142,7 @@ func (r *rig) send(line string) reply {
 		name, value, _ := strings.Cut(field, ":")
 		req.Header.Add(name, value)
 	}
-	response, err := r.server.Client().Do(req)
+	response, err := r.client.Do(req)
 	if err != nil {
 		return reply{}
 	}
