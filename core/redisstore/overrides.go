@@ -77,18 +77,22 @@ func (o *overrideServer) Exchange(ctx context.Context, version string, change *b
 	return update, err
 }
 
+// run stops waiting after a time. By default the client itself reads on after its context has ended.
 func (o *overrideServer) run(ctx context.Context, first bool, args []any) ([]string, error) {
-	timeout := o.store.timeout + connectAllowance
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := context.WithTimeout(ctx, o.store.timeout+connectAllowance)
 	defer cancel()
-	client := o.store.client
-	if single, ok := client.(singleClient); ok { // by default a client reads on after its context has ended
-		client = single.WithTimeout(timeout)
-	}
+	call := overridesScript.Run
 	if first { // Redis may not have the script, and asking would take a second round trip
-		return overridesScript.Eval(ctx, client, o.keys, args...).StringSlice()
+		call = overridesScript.Eval
 	}
-	return overridesScript.Run(ctx, client, o.keys, args...).StringSlice()
+	answer := make(chan *redis.Cmd, 1)
+	go func() { answer <- call(ctx, o.store.client, o.keys, args...) }()
+	select {
+	case cmd := <-answer:
+		return cmd.StringSlice()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 }
 
 // report logs only what Redis has refused. Decisions report an outage.

@@ -162,3 +162,15 @@ func TestOverridesOutlastALostRingShard(t *testing.T) {
 		t.Error("the block was lifted")
 	}
 }
+
+func TestOverridesRecoverFromAConnectionThatNeverAnswers(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	proxy := server.Proxy()
+	client := redistest.Closing(t, redis.NewClient(&redis.Options{Addr: proxy.Client().Options().Addr, ReadTimeout: -1}))
+	list := redisstore.New(client).Overrides("api")
+	harness.Eventually(t, "the list is loaded", func() bool { list.Prepare(); return !list.Outdated() })
+	proxy.ForgetConnections()
+	harness.Must(t, changeOverride(overridesOn(server.Client()), "acme", "no-access", time.Hour))
+	harness.Eventually(t, "the replica has the block", func() bool { return hasOverride(list, "acme") })
+}
