@@ -14,10 +14,14 @@ NEWEST := \
 	github.com/redis/go-redis/v9@v9.24.0 \
 	go.yaml.in/yaml/v3@v3.0.6
 
-.PHONY: demo test test-newest lint bench soak fuzz picture
+.PHONY: demo console screenshot test test-newest lint bench soak fuzz picture
 
 demo:
 	@cd _examples && go run ./demo
+
+# The gateway example in memory, with some traffic. It prints the address of the operator's page.
+console:
+	@cd _examples && go run ./gateway -addr localhost:0 -traffic
 
 # Pass flags in FLAGS, as in: make test FLAGS=-race
 test:
@@ -26,6 +30,7 @@ test:
 	@command -v $${REDIS_SERVER:-redis-server} >/dev/null || echo "Left out for lack of redis-server: the tests of" \
 		"Cluster, Sentinel, Ring, replicas, batching and outages. The store suite and the adapters ran on miniredis."
 	@for program in curl nginx; do command -v $$program >/dev/null || echo "Left out for lack of $$program: its test in _examples/flashsale."; done
+	@command -v chromium >/dev/null || echo "Left out for lack of chromium: the browser test in _examples/gateway."
 
 # Tests the packages that use those modules, on a copy of go.mod.
 test-newest:
@@ -56,3 +61,6 @@ fuzz:
 
 picture:
 	go test ./internal/projecttest -count 1 -run Picture -draw
+
+screenshot:
+	cd _examples && REQUIRE_PROGRAMS=1 go test ./gateway -count 1 -run Screenshot -screenshot $(CURDIR)/docs/operating.png
