@@ -43,6 +43,7 @@ import (
 	"MODULE/ginmw"
 	"MODULE/keyfuncs"
 	"MODULE/nethttp"
+	"MODULE/nethttp/admin"
 	"MODULE/nethttp/chimw"
 )
 
@@ -62,9 +63,10 @@ var (
 	store            core.Store
 	guard            *nethttp.Guard
 	planOf           func(*http.Request) (core.Policy, error)
+	isOperator       func(*http.Request) bool
 	cloudflare       []string
 
-	_ = []any{slog.Info, httputil.DumpRequest, errors.Is, flag.Parse, time.Now, prometheus.Register, rate.Every, prommetrics.New, redisstore.New, echomw.From, echo5.From, ginmw.From, chimw.From}
+	_ = []any{admin.Handler, slog.Info, httputil.DumpRequest, errors.Is, flag.Parse, time.Now, prometheus.Register, rate.Every, prommetrics.New, redisstore.New, echomw.From, echo5.From, ginmw.From, chimw.From}
 )
 `
 
