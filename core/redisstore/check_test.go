@@ -50,6 +50,22 @@ func TestEverythingWorksUnderTheDocumentedACL(t *testing.T) {
 	awaitUse(t, server, roomy, "k", 3)
 }
 
+func TestAClusterWorksUnderTheDocumentedACL(t *testing.T) {
+	cluster, command := redistest.StartCluster(t, false), []any{"acl", "setuser"}
+	for _, word := range strings.Fields(documentedUser(t) + " +cluster|slots")[1:] {
+		command = append(command, word)
+	}
+	for _, node := range cluster {
+		must(t, node.Admin.Do(t.Context(), command...).Err())
+	}
+	client := redistest.Closing(t, redis.NewClusterClient(&redis.ClusterOptions{Addrs: cluster.Addrs(), Username: "ratelimit", Password: "PASSWORD"}))
+	store := redisstore.New(client, patient)
+	must(t, store.Check(t.Context()))
+	mixTags(t, store)
+	must(t, store.Check(t.Context()))
+	equal(t, "errors", store.Stats().Errors, 0)
+}
+
 func TestAnErrorThatDoesNotPassIsNamedAgainAndAgain(t *testing.T) {
 	const user = "user ratelimit on >PASSWORD ~* "
 	for cause, c := range map[string]struct {

@@ -60,7 +60,7 @@ func (tunnel) SetReadDeadline(time.Time) error { return nil }
 func TestTheTimeoutHoldsWhateverTheClientsOptions(t *testing.T) {
 	for name, set := range map[string]func(*redis.Options, context.Context){
 		"no timeouts":  func(o *redis.Options, _ context.Context) { o.ReadTimeout, o.WriteTimeout = -1, -1 },
-		"many retries": func(o *redis.Options, _ context.Context) { o.MaxRetries = 100 },
+		"many retries": func(o *redis.Options, _ context.Context) { o.MaxRetries, o.MaxRetryBackoff = 100, 10*time.Millisecond },
 		"credentials that block": func(o *redis.Options, test context.Context) {
 			o.CredentialsProvider = func() (string, string) { <-test.Done(); return "", "" }
 		},

@@ -8,6 +8,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/ratelimit/ratelimit/core"
+	"github.com/ratelimit/ratelimit/core/backend"
 	"github.com/ratelimit/ratelimit/core/redisstore"
 	"github.com/ratelimit/ratelimit/internal/redistest"
 )
@@ -31,6 +32,17 @@ func TestAWindowWrittenOnAClockThatWasAheadEndsWithinOnePeriod(t *testing.T) {
 			equal(t, "admitted after that wait", allow(t, lim, "k").Allowed, true)
 		})
 	}
+}
+
+func TestASettlementWithAShortPeriodDoesNotShortenAKeysLife(t *testing.T) {
+	server := redistest.Start(t)
+	store := redisstore.New(server.Client(), patient)
+	for _, period := range []time.Duration{time.Hour, time.Second} {
+		pause := &backend.Limit{Algorithm: backend.SlidingWindow, ID: "pause", Size: 1, Period: period.Microseconds(), Slice: 3600e6}
+		must(t, store.Apply(t.Context(), backend.Settle, []backend.Check{{Scope: backend.NewScope("api", "rule"), Limit: pause, Cost: 2}}))
+	}
+	ttl := server.Admin.TTL(t.Context(), server.Admin.RandomKey(t.Context()).Val()).Val()
+	equal(t, "the key lasts for the longer period", ttl > 59*time.Minute, true)
 }
 
 // writeLog stores a log of runs that end a microsecond apart, of which the first ones have ended.

@@ -19,8 +19,9 @@ local function read(load, k, c, s)
   end
   -- A window that ends well over a period from now was written on a clock that was ahead. Its key is
   -- made to expire within one period. Its value stays, so setting the clock back gives no extra quota.
+  -- A settlement is left out, because a pause is settled with a shorter period than it is read with.
   s.expiresIn = false
-  if c.period and s.ends > now + c.period + 1e6 then
+  if c.period and s.ends > now + c.period + 1e6 and c.op ~= 'settle' then
     s.expiresIn = call('PTTL', KEYS[k]) * 1e3 + 1e3
     if s.expiresIn <= 0 or s.expiresIn > c.period then
       s.expiresIn = c.period
