@@ -12,6 +12,7 @@ type Batch[C any] struct {
 	first   [1]C // saves a single call an allocation
 
 	// The queue's lock guards the rest.
+	sentAt  time.Time
 	size    int
 	silence stopwatch
 	// overdue tells that the batch has waited long enough for more calls.

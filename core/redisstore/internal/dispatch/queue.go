@@ -79,7 +79,7 @@ type Queue[C any] struct {
 }
 
 // New returns a Queue that allows the server to be silent for timeout, and has at most maxInFlight batches
-// in flight. While the server answers, a call waits for up to 2 s, or twice the timeout if that is longer.
+// in flight. While the server answers, a call waits to be sent for up to 2 s, or twice the timeout if that is longer.
 func New[C any](server Server[C], timeout time.Duration, maxInFlight int) *Queue[C] {
 	return &Queue[C]{server: server, timeout: timeout, maxWait: max(2*time.Second, 2*timeout), maxInFlight: maxInFlight}
 }
@@ -116,7 +116,8 @@ func (q *Queue[C]) takeDue() *Batch[C] {
 	if q.callsInFlight >= fewCalls && !largeEnough && !b.overdue && len(q.waiting) == 1 {
 		return nil
 	}
-	b.sent, b.silence = true, startStopwatch()
+	b.silence = startStopwatch()
+	b.sent, b.sentAt = true, b.silence.countedUntil
 	if len(q.inFlight) == 0 {
 		q.silence = b.silence
 	}
@@ -172,18 +173,21 @@ func (q *Queue[C]) complete(b *Batch[C], err error, sender chan *Batch[C]) bool 
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	b.finished = true
-	if b.err == nil && err != nil && time.Since(b.created) > q.maxWait+q.timeout {
+	if b.err == nil && err != nil && time.Since(b.sentAt) > q.maxWait+q.timeout {
 		// The watchdog would have released the batch by now, so this process was paused. The client's own
 		// deadline has then passed, whatever the server did.
 		q.release(b, ErrBacklog)
 		q.startDue()
+	}
+	if err == nil { // a late answer is an answer too
+		q.silence = startStopwatch()
 	}
 	if b.err != nil {
 		return false
 	}
 	earlier := q.removeFromFlight(b)
 	if err == nil {
-		q.silence, q.failures = startStopwatch(), 0
+		q.failures = 0
 		for _, other := range earlier {
 			other.overtaken = true
 		}

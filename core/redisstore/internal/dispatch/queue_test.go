@@ -115,9 +115,23 @@ func TestABacklogWaitsItsTurnUpToABound(t *testing.T) {
 		}
 		expectEnd(t, batches[9], nil, 1900*time.Millisecond)
 		expectEnd(t, batches[19], ErrBacklog, 2*time.Second+longestTick)
-		expectEnd(t, batches[10], ErrBacklog, 2*time.Second+longestTick)
-		if !batches[10].Sent() || batches[11].Sent() || q.Outage() != nil || server.failures > 0 {
-			t.Errorf("sent: %t and %t; outage %v; %d failures", batches[10].Sent(), batches[11].Sent(), q.Outage(), server.failures)
+		expectEnd(t, batches[10], nil, 2090*time.Millisecond)
+		if batches[11].Sent() || q.Outage() != nil || server.failures > 0 {
+			t.Errorf("sent: %t; outage %v; %d failures", batches[11].Sent(), q.Outage(), server.failures)
+		}
+	})
+}
+
+func TestALastingOverloadStillUsesAllOfTheServersCapacity(t *testing.T) {
+	inBubble(t, 1, func(t *testing.T, q *Queue[call], server *fakeServer) {
+		var batches []*Batch[call]
+		for range 400 { // for 20 s, at twice the server's capacity
+			batches = append(batches, q.Submit(call{takes: 100 * time.Millisecond}, maxBatchSize))
+			time.Sleep(50 * time.Millisecond)
+		}
+		answered := len(slices.DeleteFunc(batches, func(b *Batch[call]) bool { return b.Wait() != nil }))
+		if answered < 200 || answered != len(server.sizes) || q.Outage() != nil {
+			t.Errorf("%d batches were sent and %d answered; outage %v", len(server.sizes), answered, q.Outage())
 		}
 	})
 }

@@ -84,7 +84,9 @@ func (q *Queue[C]) releaseSilent(now time.Time, counted time.Duration) {
 // releaseBacklog releases the batches that had waited too long at that time, and sends the others if it
 // can. It needs the lock.
 func (q *Queue[C]) releaseBacklog(at time.Time) {
-	for len(q.inFlight) > 0 && at.Sub(q.inFlight[0].created) >= q.maxWait {
+	// A batch in flight has its own bound. In a long backlog every batch is sent near the end of its wait,
+	// and with one bound for both, none would be answered in time.
+	for len(q.inFlight) > 0 && at.Sub(q.inFlight[0].sentAt) >= q.maxWait {
 		q.release(q.inFlight[0], ErrBacklog)
 	}
 	expired := 0
