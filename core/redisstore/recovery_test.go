@@ -265,6 +265,11 @@ func TestAResetInAnOutageCancelsWhatIsOwed(t *testing.T) {
 }
 
 func TestForgottenConnectionsAreAllReplacedAtOnce(t *testing.T) {
+	t.Run("one caller", func(t *testing.T) { testForgottenConnections(t, 1) })
+	t.Run("more callers than connections", func(t *testing.T) { testForgottenConnections(t, 40) })
+}
+
+func testForgottenConnections(t *testing.T, callers int) {
 	const idle = 20
 	server := redistest.Start(t)
 	proxy := server.Proxy()
@@ -279,10 +284,13 @@ func TestForgottenConnectionsAreAllReplacedAtOnce(t *testing.T) {
 	proxy.ForgetConnections()
 
 	start := time.Now()
-	equal(t, "degraded", allow(t, lim, "k").Degraded, true)
+	together(callers, func(i int) {
+		time.Sleep(time.Duration(i) * time.Millisecond) // so that each takes a connection
+		allow(t, lim, "k")
+	})
 	awaitRecovery(t, store)
 	t.Log("back after", time.Since(start))
 	failures := store.Stats().Errors
-	equal(t, "a few failures, and not one for each connection", failures <= 4, true)
+	equal(t, "a few failures, and not one for each connection", failures > 0 && failures <= 4, true)
 	together(idle, func(i int) { equal(t, "degraded", allow(t, lim, strconv.Itoa(i)).Degraded, false) })
 }
