@@ -211,3 +211,42 @@ func TestNoTwoRequestsShareATurn(t *testing.T) {
 		})
 	}
 }
+
+func TestACostlyHeadThatHangsUpReleasesNoBurst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lim := limiter(t, longQueue)
+		ctx, cancel := context.WithCancel(t.Context())
+		time.AfterFunc(8900*ms, cancel)
+		go func() { _, _ = lim.WaitN(ctx, "k", 10) }()
+		synctest.Wait()
+		got := waitTogether(t.Context(), t, lim, 3)
+		if !slices.Equal(got, []time.Duration{9 * time.Second, 10 * time.Second, 11 * time.Second}) {
+			t.Errorf("released at %v", got)
+		}
+	})
+}
+
+func TestHangUpsDoNotSpeedUpAWarmUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lim := limiter(t, longQueue.WarmUp(5*time.Second))
+		for _, hangUp := range queueUp(t, lim, 1, 1, 1, 1, 1, 1, 1)[3:] {
+			hangUp()
+		}
+		got := waitTogether(t.Context(), t, lim, 6)
+		for i := 1; i < 6; i++ {
+			if got[i]-got[i-1] < time.Second {
+				t.Fatalf("released at %v", got)
+			}
+		}
+	})
+}
+
+func TestAHigherLimitDoesNotWaitBehindALowerOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		shared := core.WithStore(core.NewMemory(), "x")
+		queueUp(t, limiter(t, core.FixedWindow(1, time.Hour), shared), 1, 1)
+		if took := acquireAll(t, limiter(t, core.FixedWindow(100, time.Hour), shared), 1, 0); took != 0 {
+			t.Errorf("it waited %v", took)
+		}
+	})
+}

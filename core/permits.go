@@ -10,8 +10,13 @@ import (
 // Concurrency differs from the other algorithms in two ways: its units come back when the request ends,
 // and nobody knows when that will be.
 
-// permitPoll is how often the head of a line looks for a permit that another process has freed.
-const permitPoll = 100 * time.Millisecond
+// permitPoll returns how often the head of a line looks for a permit that was freed without waking it.
+func (g *Group) permitPoll() time.Duration {
+	if g.memory != nil { // that takes another Store that wraps this one
+		return 10 * time.Second
+	}
+	return 100 * time.Millisecond // another process
+}
 
 var errNeedsAcquire = errors.New("ratelimit: Allow and Wait cannot free a permit of Concurrency or Adaptive; use Acquire")
 

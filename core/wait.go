@@ -74,7 +74,7 @@ func (g *Group) takeInOrder(ctx context.Context, checks []backend.Check, took *t
 
 	for start := time.Now(); ; {
 		if findCheck(checks, refuses) != nil {
-			if blocker, pause = nextTry(checks); blocker == nil {
+			if blocker, pause = g.nextTry(checks); blocker == nil {
 				return nil, nil
 			}
 		}
@@ -122,7 +122,7 @@ func (g *Group) roomAfter(c *backend.Check) int64 {
 
 // nextTry returns the refused check that has the longest wait, and when to try it again. It returns nil
 // if the refusal is final.
-func nextTry(checks []backend.Check) (blocker *backend.Check, pause time.Duration) {
+func (g *Group) nextTry(checks []backend.Check) (blocker *backend.Check, pause time.Duration) {
 	budget, wait := int64(forever), int64(-1)
 	for i := range checks {
 		c := &checks[i]
@@ -140,7 +140,7 @@ func nextTry(checks []backend.Check) (blocker *backend.Check, pause time.Duratio
 	case wait > budget:
 		return nil, 0
 	case waitsForPermit(blocker):
-		return blocker, min(permitPoll, duration(budget))
+		return blocker, min(g.permitPoll(), duration(budget))
 	}
 	return blocker, duration(wait)
 }

@@ -8,6 +8,7 @@ import (
 	"container/list"
 	"context"
 	"hash/maphash"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,16 +16,27 @@ import (
 	"github.com/ratelimit/ratelimit/core/backend"
 )
 
-// A lineID names one count. Its waiters for a turn in a queue are apart from those who try again.
-type lineID struct {
+// A countID names one count. Its waiters for a turn in a queue are apart from those who try again.
+type countID struct {
 	store        backend.Store
 	scope, limit uint64
 	key          string
 	queued       bool
 }
 
+// A lineID names one line. Those who try again have a line for each size of limit on the count, so that a
+// caller with a higher limit does not wait behind one with a lower limit.
+type lineID struct {
+	countID
+	size, speed int64
+}
+
 func idOf(store backend.Store, c *backend.Check, queued bool) lineID {
-	return lineID{store, c.Scope.Hash(), c.Limit.Hash, c.Key, queued}
+	id := lineID{countID: countID{store, c.Scope.Hash(), c.Limit.Hash, c.Key, queued}}
+	if !queued {
+		id.size, id.speed = c.Limit.Size, c.Limit.Speed
+	}
+	return id
 }
 
 // A line is guarded by the lock of its shard.
@@ -38,7 +50,7 @@ type line struct {
 
 type shard struct {
 	sync.Mutex
-	lines map[lineID]*line
+	lines map[countID][]*line
 }
 
 var (
@@ -55,26 +67,40 @@ func lockShard(id lineID) *shard {
 	return s
 }
 
+func (s *shard) find(id lineID) *line {
+	for _, l := range s.lines[id.countID] {
+		if l.id == id {
+			return l
+		}
+	}
+	return nil
+}
+
 // open returns a line, which it creates if needed.
 func (s *shard) open(id lineID) *line {
-	l := s.lines[id]
+	l := s.find(id)
 	if l == nil {
 		if s.lines == nil {
-			s.lines = make(map[lineID]*line)
+			s.lines = make(map[countID][]*line)
 		}
 		l = &line{id: id, shard: s}
-		s.lines[id] = l
+		s.lines[id.countID] = append(s.lines[id.countID], l)
 		lineCount.Add(1)
 	}
 	return l
 }
 
 func (l *line) close() {
-	if l.shard.lines[l.id] != l {
+	s, count := l.shard, l.id.countID
+	i := slices.Index(s.lines[count], l)
+	if i < 0 {
 		return
 	}
-	if delete(l.shard.lines, l.id); len(l.shard.lines) == 0 {
-		l.shard.lines = nil // a map does not shrink
+	if s.lines[count] = slices.Delete(s.lines[count], i, i+1); len(s.lines[count]) == 0 {
+		delete(s.lines, count)
+	}
+	if len(s.lines) == 0 {
+		s.lines = nil // a map does not shrink
 	}
 	lineCount.Add(-1)
 }

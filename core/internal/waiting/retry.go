@@ -15,7 +15,7 @@ func HasLine(store backend.Store, c *backend.Check) bool {
 	id := idOf(store, c, false)
 	s := lockShard(id)
 	defer s.Unlock()
-	return s.lines[id] != nil
+	return s.find(id) != nil
 }
 
 // Join puts the caller at the end of the line for the count of c.
@@ -56,7 +56,7 @@ func (w *Waiter) Leave(n int64) {
 	}
 }
 
-// WakeFirst wakes the head of the line for the count of c, which has been given units back.
+// WakeFirst wakes the head of each line for the count of c, which has been given units back.
 func WakeFirst(store backend.Store, c *backend.Check) {
 	if None() {
 		return
@@ -64,7 +64,7 @@ func WakeFirst(store backend.Store, c *backend.Check) {
 	id := idOf(store, c, false)
 	s := lockShard(id)
 	defer s.Unlock()
-	if l := s.lines[id]; l != nil {
+	for _, l := range s.lines[id.countID] {
 		l.wake(1)
 	}
 }

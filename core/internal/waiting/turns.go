@@ -3,6 +3,7 @@ package waiting
 import (
 	"context"
 	"slices"
+	"sort"
 	"time"
 
 	"github.com/ratelimit/ratelimit/core/backend"
@@ -19,7 +20,9 @@ type turnQueue struct {
 	spare int64
 	// returning is set while one goroutine gives spare turns back.
 	returning bool
-	expiry    *time.Timer
+	// lastWasReturned tells that a turn has been given back, and none has been reserved since.
+	lastWasReturned bool
+	expiry          *time.Timer
 }
 
 // A turn is one reservation. Its last unit may pass at due.
@@ -79,11 +82,24 @@ func (q *turnQueue) take(units int64) (used backend.Result) {
 	return used
 }
 
-// dropMissed drops the spare turns whose time has passed. A late turn would be too close to the next one.
-func (l *line) dropMissed(now time.Time) {
-	for l.waiters.Len() == 0 && len(l.turns) > 0 && l.turns[0].due.Before(now) {
-		l.spare -= l.turns[0].units
-		l.take(l.turns[0].units)
+// dropMissed drops up to so many spare units whose time has passed. A late turn would be too close to the next one.
+func (q *turnQueue) dropMissed(now time.Time, most int64) {
+	for most > 0 && len(q.turns) > 0 {
+		t := &q.turns[0]
+		ahead := sort.Search(int(t.units), func(later int) bool { return t.dueWithout(int64(later)).Before(now) })
+		missed := min(t.units-int64(ahead), most)
+		if missed == 0 {
+			return
+		}
+		q.take(missed)
+		q.spare, most = q.spare-missed, most-missed
+	}
+}
+
+// dropMissedIfIdle is dropMissed for a line with no waiters, where every unit is spare.
+func (l *line) dropMissedIfIdle(now time.Time) {
+	if l.waiters.Len() == 0 {
+		l.dropMissed(now, l.spare)
 	}
 }
 
@@ -93,7 +109,7 @@ func (l *line) closeWhenIdle() {
 		l.expiry.Stop()
 		l.expiry = nil
 	}
-	l.dropMissed(time.Now())
+	l.dropMissedIfIdle(time.Now())
 	switch {
 	case l.waiters.Len() > 0 || l.returning:
 	case len(l.turns) == 0:
@@ -119,7 +135,8 @@ func Reserve(store backend.Store, c *backend.Check) *Reservation {
 	s := lockShard(id)
 	defer s.Unlock()
 	l := s.open(id)
-	l.dropMissed(now)
+	l.dropMissedIfIdle(now)
+	l.lastWasReturned = false
 	later := l.insert(turn{*c, now.Add(time.Duration(c.Delay) * time.Microsecond), c.Cost})
 
 	w := newWaiter(l)
@@ -139,11 +156,11 @@ func ReserveSpare(store backend.Store, c *backend.Check) *Reservation {
 	id, now := idOf(store, c, true), time.Now()
 	s := lockShard(id)
 	defer s.Unlock()
-	l := s.lines[id]
+	l := s.find(id)
 	if l == nil {
 		return nil
 	}
-	if l.dropMissed(now); l.spare < c.Cost || l.firstSpareDue(c.Cost).Sub(now).Microseconds() > c.WaitBudget {
+	if l.dropMissedIfIdle(now); l.spare < c.Cost || l.firstSpareDue(c.Cost).Sub(now).Microseconds() > c.WaitBudget {
 		return nil
 	}
 	l.spare -= c.Cost
@@ -193,7 +210,9 @@ func (r *Reservation) remove() {
 func (r *Reservation) Abandon(giveBack func(backend.Check) bool) {
 	l := r.line
 	l.shard.Lock()
-	l.spare += r.cost
+	if l.spare += r.cost; r.isFirst() {
+		l.dropMissed(time.Now(), r.cost) // it has waited through these, and those behind it must not pass in a burst
+	}
 	othersReturn := l.returning
 	l.returning = true
 	r.remove()
@@ -220,7 +239,7 @@ func (l *line) returnLast(giveBack func(backend.Check) bool) bool {
 		l.shard.Unlock()
 		returned = giveBack(last.check)
 		l.shard.Lock()
-		if !returned {
+		if l.lastWasReturned = returned; !returned {
 			l.insert(last)
 			l.spare += last.units
 		}
@@ -235,5 +254,8 @@ func (q *turnQueue) lastIsSpare() bool {
 		return false
 	}
 	last := &q.turns[len(q.turns)-1]
+	if q.lastWasReturned && last.check.Limit.Algorithm == backend.WarmingBucket {
+		return false // a refund leaves its warmth inexact, so a second one could return too much time
+	}
 	return last.units == last.check.Cost && last.units <= q.spare
 }
