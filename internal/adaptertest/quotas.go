@@ -62,9 +62,23 @@ func aNormalFormSurvivesWrappingOrTheCallFails(r *rig) {
 	})))
 	r.serve(prefixed)
 	r.expect(request, 200, 429)
-	r.is("a changed text fails", prefixed.Quota("only", "2001:db8::1").Reset(r.Context()) != nil)
-	r.is("unless it is exact", prefixed.Quota("only", "ip 2001:db8::/64").Reset(r.Context()) == nil)
+	r.is("an address without the prefix fails", prefixed.Quota("only", "2001:db8::1").Reset(r.Context()) != nil)
+	r.is("other text is taken as it is", prefixed.Quota("only", "user ann").Reset(r.Context()) == nil)
+	r.is("with the prefix it is reset", prefixed.Quota("only", "ip 2001:db8::1").Reset(r.Context()) == nil)
 	r.expect(request, 200)
+
+	tenantOrHost := r.guard(one(once, keyfuncs.Func(func(req *http.Request) (string, error) {
+		if tenant := req.Header.Get("X-Tenant"); tenant != "" {
+			return tenant, nil
+		}
+		return keyfuncs.Host().Key(req)
+	})))
+	r.is("a host in another form fails", tenantOrHost.Quota("only", "Example.com").Reset(r.Context()) != nil)
+	r.serve(tenantOrHost)
+	r.expect("GET /do", 200)
+	r.expect("GET /do X-Tenant:Acme", 200, 429)
+	r.is("the exact text is reset", tenantOrHost.Quota("only", "Acme").Reset(r.Context()) == nil)
+	r.expect("GET /do X-Tenant:Acme", 200)
 
 	r.is("a plain function takes any text", r.guard(one(once, wholeBody)).Quota("only", "nobody").Reset(r.Context()) == nil)
 }

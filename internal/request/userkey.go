@@ -4,6 +4,8 @@ import (
 	"net/http"
 	"net/netip"
 	"reflect"
+	"regexp"
+	"strings"
 	"sync/atomic"
 )
 
@@ -33,8 +35,16 @@ type userKey struct {
 
 type wrappedKey struct {
 	*Source
-	// unchanged tells that the user's key returned the text of the wrapped key.
-	unchanged bool
+	// found tells that the user's key had the text of the wrapped key in it, between prefix and suffix.
+	found          bool
+	prefix, suffix string
+}
+
+// cut returns the part of a value that stands for the wrapped key.
+func (w *wrappedKey) cut(value string) (inner []string, ok bool) {
+	value, hasPrefix := strings.CutPrefix(value, w.prefix)
+	value, hasSuffix := strings.CutSuffix(value, w.suffix)
+	return []string{value}, w.found && hasPrefix && hasSuffix
 }
 
 func (k *userKey) read(r *http.Request, f Framework) (string, error) {
@@ -47,30 +57,53 @@ func (k *userKey) read(r *http.Request, f Framework) (string, error) {
 	}
 	text, err := k.key.Key(r)
 	if inner := view.ctx.lastKey.Load(); inner != nil && text != "" && err == nil {
-		var innerText string
+		wrapped := &wrappedKey{Source: inner}
 		if inner.Parts == 1 && inner.Needs&UserFunc == 0 {
-			innerText, _ = inner.Read(r, f) // after an error it differs
+			if innerText, _ := inner.Read(r, f); innerText != "" { // after an error it is empty
+				wrapped.prefix, wrapped.suffix, wrapped.found = strings.Cut(strings.Clone(text), innerText)
+			}
 		}
-		k.wrapped.Store(&wrappedKey{inner, innerText == text})
+		k.wrapped.Store(wrapped)
 	}
 	return text, err
 }
 
+// fromValues rewrites only an address. Any other value may be the exact text from another branch of the function.
 func (k *userKey) fromValues(values []string) (string, error) {
-	if inner := k.wrapped.Load(); inner != nil && inner.unchanged {
-		if text, err := inner.FromValues(values); err == nil { // if not, it may be from another branch of the function
-			return text, nil
+	if w := k.wrapped.Load(); w != nil && w.Client != nil {
+		if inner, ok := w.cut(values[0]); ok {
+			if text, err := w.FromValues(inner); err == nil && text != "" {
+				return w.prefix + text + w.suffix, nil
+			}
 		}
 	}
 	return values[0], nil
 }
 
 func (k *userKey) mayDiffer(values []string) bool {
-	if inner := k.wrapped.Load(); inner != nil {
-		return !inner.unchanged
+	w := k.wrapped.Load()
+	if w == nil { // this replica may have seen no request yet
+		return looksRewritable(values[0])
 	}
-	// This replica may have seen no request yet. keyfuncs.IP would rewrite these addresses.
-	addr, _ := netip.ParseAddr(values[0])
-	withPort, _ := netip.ParseAddrPort(values[0])
-	return addr.Is6() || withPort.IsValid()
+	inner, fits := w.cut(values[0])
+	switch {
+	case !w.found || (!fits && w.Client == nil):
+		return true
+	case !fits: // an address lacks what the function adds, and any other text is from another branch
+		_, err := w.FromValues(values)
+		return err == nil
+	case w.Client != nil:
+		return false
+	}
+	text, _ := w.FromValues(inner)
+	return text != inner[0]
+}
+
+var hostName = regexp.MustCompile(`^[\w-]+(\.[\w-]+)+(:\d+)?$`)
+
+// looksRewritable tells whether a value is an address or a host that keyfuncs would write in another form.
+func looksRewritable(value string) bool {
+	addr, _ := netip.ParseAddr(value)
+	withPort, _ := netip.ParseAddrPort(value)
+	return addr.Is6() || withPort.IsValid() || (hostName.MatchString(value) && (strings.Contains(value, ":") || value != strings.ToLower(value)))
 }
