@@ -54,10 +54,8 @@ func (k *ipKey) believes(r *http.Request, peer address) bool {
 	return !k.checksPeer || k.trusted.Contains(peer.Addr) || (k.trusted.Unix && onUnixSocket)
 }
 
-const realIPHeader = "X-Real-Ip"
-
 func (k *ipKey) forwardingHeaders() [4]string {
-	return [...]string{k.header, "X-Forwarded-For", "Forwarded", realIPHeader}
+	return [...]string{k.header, "X-Forwarded-For", "Forwarded", "X-Real-Ip"}
 }
 
 // forwardingHeader returns the name of a header by which r claims to be forwarded, or "".
@@ -90,15 +88,24 @@ func (k *ipKey) describe(r *http.Request) request.Client {
 		client.Advice = k.header + " has more addresses before the one that is counted. If that one is your proxy or CDN, add it to keyfuncs.TrustProxies or TrustHops"
 	case k.hidesOutsider(r, addr):
 		client.Hidden = true
-		client.Advice = k.header + " names only proxies, and X-Real-IP names someone else. Make your first proxy send " + k.header + ", or use keyfuncs.ProxyHeader"
+		client.Advice = k.header + " names only proxies, and another header names someone else. Make your first proxy send " + k.header + ", or use keyfuncs.ProxyHeader"
 	default:
 		client.Certain = true
 	}
 	return client
 }
 
-// hidesOutsider tells whether the leftmost entry is itself a proxy, which put its client in X-Real-IP.
+// hidesOutsider tells whether the leftmost entry is itself a proxy, while another header names someone else.
 func (k *ipKey) hidesOutsider(r *http.Request, leftmost address) bool {
-	return k.trusted.Contains(leftmost.Addr) &&
-		slices.ContainsFunc(r.Header[realIPHeader], func(text string) bool { return !k.trusted.Contains(parseAddress(text).Addr) })
+	if !k.trusted.Contains(leftmost.Addr) {
+		return false
+	}
+	for _, name := range k.forwardingHeaders() {
+		if lines := r.Header[name]; len(lines) > 0 {
+			if _, hop, _ := hopReaderFor(name)(lines[len(lines)-1]); !k.trusted.Contains(hop.Addr) {
+				return true
+			}
+		}
+	}
+	return false
 }

@@ -42,6 +42,7 @@ func doubtAboutTheClientRemovesAnExemptionAndNoRule(r *rig) {
 		{ip, "X-Real-IP:1.1.1.1", false, true},
 		{ip, "X-Forwarded-For:unknown", false, true},
 		{ip, "X-Forwarded-For:127.0.0.1 X-Real-IP:1.1.1.1", false, true},
+		{ip, "X-Forwarded-For:127.0.0.1 Forwarded:for=1.1.1.1", false, true},
 		{ip, "X-Forwarded-For:127.0.0.9 X-Real-IP:127.0.0.9", true, true},
 		{ip, "X-Forwarded-For:1.1.1.1", false, false},
 		{other, "X-Forwarded-For:1.1.1.1", false, true},
