@@ -32,6 +32,8 @@ type Claim struct {
 	// Provisional is Adjustable for a charge that may turn out not to count. A refusal then starts no
 	// ban. A ban starts when the charges that were kept at Close have used up the quota.
 	Provisional bool
+	// NoWait refuses the claim where its policy would make it wait.
+	NoWait bool
 	// WantsRefill asks for RefillAfter in the rule's decision.
 	WantsRefill bool
 }
@@ -60,6 +62,13 @@ const (
 	waitForContext
 )
 
+func (c *Claim) waitMode(callers waitMode) waitMode {
+	if c.NoWait {
+		return neverWait
+	}
+	return callers
+}
+
 // validate returns the reason why the claim cannot be sent to a store.
 func (c *Claim) validate(mode waitMode) error {
 	def, cost := c.Policy.def, int64(c.cost())
@@ -72,7 +81,7 @@ func (c *Claim) validate(mode waitMode) error {
 		return ErrNegativeCost
 	}
 	for i := range def.specs {
-		if s := &def.specs[i]; cost > s.maxCost || (mode == neverWait && cost > s.limit.Size) {
+		if s := &def.specs[i]; cost > s.maxCost || (c.waitMode(mode) == neverWait && cost > s.limit.Size) {
 			return ErrCostTooHigh
 		}
 	}
@@ -100,7 +109,7 @@ func (g *Group) validateRules(claims []Claim) error {
 // appendChecks adds a check for each limit of claims[index], which is valid.
 func (g *Group) appendChecks(checks []backend.Check, claims []Claim, index int, mode waitMode) []backend.Check {
 	claim := &claims[index]
-	def := claim.Policy.def
+	def, mode := claim.Policy.def, claim.waitMode(mode)
 	for i := range def.specs {
 		s := &def.specs[i]
 		checks = append(checks, backend.Check{})

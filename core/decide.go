@@ -54,20 +54,36 @@ func (g *Group) decideCounts(ctx context.Context, claims []Claim, held *adaptive
 
 	var took timing
 	err = g.await(ctx, checks, &took)
-	if g.observers != nil {
-		g.report(ctx, claims, checks, held, took, err)
-	}
+	answered := checks
 	if err != nil {
-		if findCheck(checks, (*backend.Check).Enforcing) != nil {
-			return err
-		}
-		checks = nil // a dry run stops no request, even when it fails
+		answered = nil
 	}
-
-	if v.describeAll(claims, checks); v.Allowed {
-		v.Ticket = g.newTicket(claims, checks, held)
+	failed := err != nil && findCheck(checks, (*backend.Check).Enforcing) != nil // a dry run stops no request, even when it fails
+	if !failed {
+		if v.describeAll(claims, answered); v.Allowed {
+			v.Ticket = g.newTicket(claims, answered, held)
+		}
+	}
+	if g.observers != nil {
+		closeOnPanic(ctx, v.Ticket, func() { g.report(ctx, claims, checks, held, took, err) })
+	}
+	if failed {
+		return err
 	}
 	return nil
+}
+
+// closeOnPanic calls a function of the user's. If that panics, nobody else will close the ticket.
+func closeOnPanic(ctx context.Context, t *Ticket, call func()) {
+	returned := false
+	defer func() {
+		if !returned {
+			t.MarkRefused()
+			_ = t.Close(ctx) // the panic is what the caller gets
+		}
+	}()
+	call()
+	returned = true
 }
 
 // checksOf appends the checks of the claims. If an enforcing claim is not valid, it sets v.Rule and returns why.
@@ -76,7 +92,7 @@ func (g *Group) checksOf(ctx context.Context, checks []backend.Check, claims []C
 	for i := range claims {
 		claim := &claims[i]
 		err := claim.validate(mode)
-		if err == nil && !claim.DryRun {
+		if err == nil && !claim.DryRun && !claim.NoWait {
 			if queues += claim.Policy.def.queues; queues > 1 {
 				err = errTwoQueues
 			}

@@ -103,3 +103,14 @@ func TestAnObserverGetsTheContextButPrintsNoneOfIt(t *testing.T) {
 		t.Errorf("got %s", text)
 	}
 }
+
+func TestAnObserversPanicLeaksNoPermit(t *testing.T) {
+	lim := limiter(t, core.Concurrency(1), core.WithObserver(func(core.Event) { panic("observer") }))
+	func() {
+		defer func() { _ = recover() }()
+		_, _, _ = lim.Acquire(t.Context(), "k")
+	}()
+	if d, _ := lim.Peek(t.Context(), "k"); d.Used != 0 {
+		t.Errorf("got %+v", d)
+	}
+}

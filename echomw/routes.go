@@ -4,6 +4,8 @@ import (
 	"sync"
 
 	"github.com/labstack/echo/v4"
+
+	"github.com/ratelimit/ratelimit/echomw/internal/echoes"
 )
 
 // routes tells real routes from the paths that echo reports for its 404s and 405s.
@@ -22,7 +24,10 @@ func (rs *routes) find(c echo.Context) (method, pattern string) {
 	}
 	if c.Path() == "" { // under Pre the router has not run yet
 		c = e.NewContext(r, nil)
-		router.Find(r.Method, echo.GetPath(r), c)
+		if router.Find(r.Method, echo.GetPath(r), c); c.Path() == "" {
+			c = e.NewContext(r, nil)
+			router.Find(r.Method, echoes.OtherTrailingSlash(echo.GetPath(r)), c)
+		}
 	}
 	known := rs.of(router)
 	notFound := known[route{echo.RouteNotFound, c.Path()}] && !known[route{r.Method, c.Path()}]

@@ -179,3 +179,17 @@ func TestOuterMiddlewareStillSeesThePatternAndTheForm(t *testing.T) {
 		t.Errorf("got %q and %v", r.Pattern, r.Form)
 	}
 }
+
+func TestQueuesThatMeetOnlyThroughDoubtAreBothCounted(t *testing.T) {
+	leaky := core.LeakyBucket(1, time.Hour)
+	guard, err := nethttp.New([]nethttp.Rule{
+		{Name: "below", Policy: leaky, Key: keyfuncs.Global(), When: nethttp.Paths("/users/")},
+		{Name: "list", Policy: leaky, Key: keyfuncs.Global(), When: nethttp.Paths("/users")},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := statuses(guard.Handler(ok), http.MethodGet, "/users", "/users/1", "/USERS"); got != "[200 429 429]" {
+		t.Errorf("got %s", got)
+	}
+}

@@ -5,6 +5,7 @@ package echo5
 
 import (
 	"net/http"
+	"net/url"
 
 	"github.com/labstack/echo/v5"
 
@@ -55,9 +56,13 @@ var v5 = &echoes.Version[*echo.Context]{
 func route(c *echo.Context) (method, pattern string) {
 	info := c.RouteInfo()
 	if info.Path == "" && info.Name == "" { // under Pre the router has not run yet
-		c = c.Echo().NewContext(c.Request().WithContext(c.Request().Context()), nil)
-		c.Echo().Router().Route(c)
-		info = c.RouteInfo()
+		if info = find(c, *c.Request().URL); info.Name == echo.NotFoundRouteName {
+			other := *c.Request().URL
+			if other.Path = echoes.OtherTrailingSlash(other.Path); other.RawPath != "" {
+				other.RawPath = echoes.OtherTrailingSlash(other.RawPath)
+			}
+			info = find(c, other)
+		}
 	}
 	if info.Method == echo.RouteNotFound || info.Name == echo.NotFoundRouteName || info.Name == echo.MethodNotAllowedRouteName {
 		return "", ""
@@ -66,4 +71,12 @@ func route(c *echo.Context) (method, pattern string) {
 		method = http.MethodGet
 	}
 	return method, info.Path
+}
+
+func find(c *echo.Context, target url.URL) echo.RouteInfo {
+	r := c.Request().WithContext(c.Request().Context()) // a copy, since the router sets its pattern
+	r.URL = &target
+	search := c.Echo().NewContext(r, nil)
+	c.Echo().Router().Route(search)
+	return search.RouteInfo()
 }

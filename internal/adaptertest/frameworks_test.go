@@ -12,7 +12,9 @@ import (
 	"github.com/go-chi/chi/v5"
 	"github.com/go-chi/chi/v5/middleware"
 	echo4 "github.com/labstack/echo/v4"
+	echo4middleware "github.com/labstack/echo/v4/middleware"
 	"github.com/labstack/echo/v5"
+	echomiddleware "github.com/labstack/echo/v5/middleware"
 
 	"github.com/ratelimit/ratelimit/core"
 	"github.com/ratelimit/ratelimit/echomw"
@@ -235,4 +237,33 @@ func TestQuotaOfLeavesTheBodyToAHandlerOnGin(t *testing.T) {
 			t.Errorf("%s: got %q", target, w.Body)
 		}
 	}
+}
+
+func TestAPathThatIsRewrittenLaterHasNoCountOfItsOwn(t *testing.T) {
+	ok := http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})
+	onChi, four, five := chi.NewRouter(), echo4.New(), echo.New()
+	onChi.Use(chimw.Limit(once, keyfuncs.Route()), middleware.CleanPath, middleware.URLFormat)
+	onChi.Get("/login", ok)
+	onChi.Get("/*", ok)
+	converse(t, "chi", onChi, exchange{"/login", 200}, exchange{"/login/", 429}, exchange{"//login.json", 429}, exchange{"/logo.png", 200})
+
+	four.Pre(echomw.Limit(once, keyfuncs.Route()), echo4middleware.RemoveTrailingSlash())
+	four.GET("/login", echo4.WrapHandler(ok))
+	five.Pre(echo5.Limit(once, keyfuncs.Route()), echomiddleware.RemoveTrailingSlash())
+	five.GET("/login", echo.WrapHandler(ok))
+	for name, app := range map[string]http.Handler{"echo4": four, "echo5": five} {
+		converse(t, name, app, exchange{"/login", 200}, exchange{"/login/", 429})
+	}
+}
+
+func TestQuotaOfKnowsTheWholeRouteInAChiSubrouter(t *testing.T) {
+	guard, r := mustGuard(t, one(core.FixedWindow(500, time.Hour), keyfuncs.Route())), chi.NewRouter()
+	r.Use(chimw.From(guard))
+	r.Route("/api", func(r chi.Router) {
+		r.Get("/users/{id}", func(w http.ResponseWriter, req *http.Request) {
+			d, _ := guard.QuotaOf(req, "only").Peek(req.Context())
+			w.WriteHeader(d.Remaining)
+		})
+	})
+	converse(t, "chi", r, exchange{"/api/users/1", 499})
 }

@@ -101,6 +101,7 @@ func noSpellingOfAPathGetsRoundARule(t *testing.T, build Site) {
 		limited func(answer string) bool
 	}{
 		{denying(t, nethttp.Paths("/login", "/api/", "/shop/pay", "/docs/")), func(a string) bool { return a[0] == '/' && a != "/health" && a != "/login.css" }},
+		{denying(t, nil, nethttp.Skip(func(r *http.Request) bool { return !files(r) })), func(a string) bool { return a[0] != '/' }},
 		{denying(t, files), func(a string) bool { return a[0] != '/' }},
 		{denying(t, nethttp.Paths("/files/big.bin", "/files/private/")), func(a string) bool { return a == "big" || a == "key" }},
 		{denying(t, func(r *http.Request) bool { return files(r) && !public(r) }), func(a string) bool { return a == "big" || a == "key" }},

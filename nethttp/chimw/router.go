@@ -21,7 +21,30 @@ type router struct {
 
 var searches = sync.Pool{New: func() any { return chi.NewRouteContext() }}
 
+// Route implements adapter.Framework. Later middleware may still rewrite a path that matches no route as it is.
 func (rt *router) Route(r *http.Request) (method, pattern string, err error) {
+	method, pattern, err = rt.routeAsWritten(r)
+	if err != nil || (pattern != "" && pattern != "/*") {
+		return method, pattern, err
+	}
+	root, _ := rt.root(r)
+	cleaned := path.Clean(cmp.Or(r.URL.RawPath, r.URL.Path))
+	rewritten := find(root, method, cleaned)
+	if suffix := path.Ext(cleaned); (rewritten == "" || rewritten == "/*") && suffix != "" && rt.MayDropSuffix(r) {
+		rewritten = find(root, method, path.Clean(strings.TrimSuffix(cleaned, suffix)))
+	}
+	return method, cmp.Or(rewritten, pattern), nil
+}
+
+// root returns the outermost router, which may be nil, and the path that it routes by if that is not the URL's.
+func (rt *router) root(r *http.Request) (root chi.Routes, routePath string) {
+	if routing := chi.RouteContext(r.Context()); routing != nil && routing.Routes != nil {
+		return routing.Routes, routing.RoutePath
+	}
+	return rt.wrapped, ""
+}
+
+func (rt *router) routeAsWritten(r *http.Request) (method, pattern string, err error) {
 	method = r.Method
 	if routing := chi.RouteContext(r.Context()); routing != nil {
 		method = cmp.Or(routing.RouteMethod, method)

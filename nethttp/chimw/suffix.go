@@ -15,14 +15,11 @@ import (
 // MayDropSuffix implements adapter.SuffixRouter. chi's URLFormat middleware routes "/login.json" as
 // "/login". That cannot happen to a request that has a route of its own, with no URLFormat before it.
 func (rt *router) MayDropSuffix(r *http.Request) bool {
-	root, routePath := rt.wrapped, ""
-	if routing := chi.RouteContext(r.Context()); routing != nil && routing.Routes != nil {
-		root, routePath = routing.Routes, routing.RoutePath
-	}
+	root, routePath := rt.root(r)
 	if root == nil || path.Ext(cmp.Or(routePath, r.URL.Path)) != path.Ext(r.URL.Path) {
 		return true
 	}
-	_, pattern, _ := rt.Route(r) // with an error there is no pattern
+	_, pattern, _ := rt.routeAsWritten(r) // with an error there is no pattern
 	mayHideARouter := strings.HasSuffix(pattern, "*") && pattern != "/*"
 	return mayHideARouter || !rt.routesKeepingSuffix(root)[pattern]
 }

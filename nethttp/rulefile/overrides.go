@@ -76,6 +76,9 @@ func checkValue(part *request.Source, keyName, value string) error {
 	key, err := part.FromValues([]string{value})
 	method, _, _ := strings.Cut(value, " /")
 	switch {
+	case part.MayDiffer != nil && part.MayDiffer([]string{value}):
+		return fmt.Errorf(`the key %s is a function, which may write this client in another form; write an IPv6 client like "2001:db8::/64" `+
+			"and a host in lower case, with no port", keyName)
 	case part.Client != nil && err != nil:
 		return errors.New(`the client is not an address; write one like "203.0.113.9"`)
 	case part.Client != nil && strings.Contains(value, "/"):

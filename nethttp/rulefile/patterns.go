@@ -92,11 +92,13 @@ func parsePattern(text string) (p pattern, err error) {
 func (list patterns) matches(r *http.Request) bool {
 	for i := range list {
 		p := &list[i]
-		sure := p.hasMethod(cmp.Or(r.Method, http.MethodGet))
-		if !sure && !p.mayHaveMethodOf(r) {
+		asWritten := p.hasMethod(cmp.Or(r.Method, http.MethodGet))
+		// Later middleware could give the request another method, for which the answer is the opposite.
+		doubtful := slices.ContainsFunc(otherMethods(r), func(method string) bool { return p.hasMethod(strings.ToUpper(method)) != asWritten })
+		if !asWritten && !doubtful {
 			continue
 		}
-		if (p.path == "" || p.matchesPath(r)) && (sure || request.InDoubt(r)) {
+		if (p.path == "" || p.matchesPath(r)) && asWritten != (doubtful && request.InDoubt(r)) {
 			return true
 		}
 	}
@@ -106,11 +108,6 @@ func (list patterns) matches(r *http.Request) bool {
 // hasMethod counts HEAD as GET, since routers give it to the handler of GET.
 func (p *pattern) hasMethod(method string) bool {
 	return p.methods == nil || slices.Contains(p.methods, method) || (method == http.MethodHead && slices.Contains(p.methods, http.MethodGet))
-}
-
-// mayHaveMethodOf tells whether later middleware could give the request one of the pattern's methods.
-func (p *pattern) mayHaveMethodOf(r *http.Request) bool {
-	return slices.ContainsFunc(otherMethods(r), func(method string) bool { return p.hasMethod(strings.ToUpper(method)) })
 }
 
 // otherMethods returns the methods that the request may be routed by, apart from its own as it is written.

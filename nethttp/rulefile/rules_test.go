@@ -1,10 +1,13 @@
 package rulefile_test
 
 import (
+	"fmt"
 	"net/http"
 	"testing"
 
+	"github.com/ratelimit/ratelimit/keyfuncs"
 	"github.com/ratelimit/ratelimit/nethttp"
+	"github.com/ratelimit/ratelimit/nethttp/rulefile"
 )
 
 func TestMatchCoversEveryWayToTheHandler(t *testing.T) {
@@ -30,6 +33,18 @@ func TestSkipExemptsOnlyThePlainSpelling(t *testing.T) {
 	for _, line := range []string{"POST /healthz", "POST /healthz?_method=GET", "get /healthz", "GET /HEALTHZ", "GET /static/../api"} {
 		a.admits(0, line)
 	}
+}
+
+func TestAMethodOverrideRemovesASkip(t *testing.T) {
+	a := startApp(t, newFile(t, "skip: [POST /items/]\n"+oneRule("key: global", "limit: no-access", "match: DELETE /items/")))
+	a.admits(20, "POST /items/1")
+	a.admits(0, "POST /items/1?_method=DELETE")
+}
+
+func TestAnOverrideThatAFunctionMayWriteOtherwiseIsAnError(t *testing.T) {
+	path := newFile(t, oneRule("key: client", "limit: 2/hour", `overrides: {"2001:db8::1": no-access}`))
+	_, err := rulefile.Watch(t.Context(), path, rulefile.Keys{"client": keyfuncs.Func(keyfuncs.IP().Key)})
+	contains(t, fmt.Sprint(err), "2001:db8::/64")
 }
 
 func TestProxiesApplyToEveryAddress(t *testing.T) {

@@ -4,6 +4,7 @@ package echoes
 import (
 	"cmp"
 	"net/http"
+	"strings"
 
 	"github.com/ratelimit/ratelimit/nethttp"
 	"github.com/ratelimit/ratelimit/nethttp/adapter"
@@ -98,4 +99,12 @@ func (f Framework[C]) Value(key any) any {
 		return f.c.Get(name)
 	}
 	return nil
+}
+
+// OtherTrailingSlash adds or removes the slash at the end of a path. Under Pre, later middleware may do the same.
+func OtherTrailingSlash(path string) string {
+	if trimmed, found := strings.CutSuffix(path, "/"); found {
+		return trimmed
+	}
+	return path + "/"
 }

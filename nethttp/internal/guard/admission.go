@@ -36,12 +36,12 @@ func newAdmission(set *RuleSet, r *http.Request, f request.Framework) *admission
 	return a
 }
 
-func (a *admission) record(claims []core.Claim, v *core.Verdict) {
+func (a *admission) record(claims []core.Claim, v *core.Verdict, everyRule bool) {
 	if a.ticket = v.Ticket; a.set.guard.config.KeepsDecision {
 		a.verdict = new(*v)
 	}
 	for i := range claims {
-		if c := &claims[i]; a.set.rules[c.Rule].hasUserIdentity() {
+		if c := &claims[i]; everyRule || a.set.rules[c.Rule].hasUserIdentity() {
 			a.clients = append(a.clients, identity{c.Rule, c.Policy, c.Key})
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 
 	"github.com/ratelimit/ratelimit/core"
 	"github.com/ratelimit/ratelimit/internal/request"
@@ -27,6 +28,8 @@ type Result struct {
 	// These tell that a rule of this request has an Adaptive policy, or a Counts function.
 	adaptive, counted bool
 	postponed         bool
+	// routeIsHidden is set before Decide if the handler's request will not show the whole route.
+	routeIsHidden bool
 }
 
 // Decide decides r and fills in res, which is zero. It writes no response. f may be nil.
@@ -39,7 +42,7 @@ func (s *RuleSet) Decide(r *http.Request, f request.Framework, res *Result) {
 		err = s.group.AdmitInto(r.Context(), &res.verdict, claims)
 	}
 	if res.admission != nil {
-		res.admission.record(claims, &res.verdict)
+		res.admission.record(claims, &res.verdict, res.routeIsHidden)
 	}
 	if err != nil {
 		res.fail(claims, err)
@@ -55,7 +58,7 @@ func (s *RuleSet) Decide(r *http.Request, f request.Framework, res *Result) {
 // readClaims appends what the request asks of each rule that applies to it.
 func (res *Result) readClaims(claims []core.Claim) ([]core.Claim, error) {
 	s, r := res.set, res.request
-	if s.needs&request.UserFunc == 0 && !s.changesRequest {
+	if s.needs&request.UserFunc == 0 && !res.changesRequest() {
 		return res.appendClaims(claims, r, r)
 	}
 	res.admission = newAdmission(s, r, res.framework)
@@ -66,7 +69,7 @@ func (res *Result) readClaims(claims []core.Claim) ([]core.Claim, error) {
 	r = &res.admission.Request
 	raw := withRawPath(r)
 	for _, skip := range s.skips {
-		if skip(r) && (raw == r || skip(raw)) {
+		if limited, _ := res.admission.Possibly(skip, r, false); !limited && (raw == r || skip(raw)) {
 			return claims, nil
 		}
 	}
@@ -78,15 +81,22 @@ type readError struct{ error }
 
 func (res *Result) appendClaims(claims []core.Claim, r, raw *http.Request) ([]core.Claim, error) {
 	s := res.set
+	inDoubt := false
 	for i, rule := range s.rules {
-		if rule.When != nil && !res.admission.Possibly(rule.When, r) && (raw == r || !rule.When(raw)) {
-			continue
+		applies, plainly := true, true
+		if rule.When != nil {
+			if applies, plainly = res.admission.Possibly(rule.When, r, true); !applies && (raw == r || !rule.When(raw)) {
+				continue
+			}
 		}
 		claims = append(claims, core.Claim{})
 		claim := &claims[len(claims)-1]
 		claim.Rule, claim.WantsRefill = i, s.guard.config.IETF
 		err := rule.claim(r, res.framework, claim)
 		if err == nil {
+			if !plainly && !rule.DryRun && claim.Policy.Queues() {
+				claim.NoWait, inDoubt = true, true
+			}
 			res.adaptive, res.counted = res.adaptive || claim.Policy.IsAdaptive(), res.counted || claim.Provisional
 			continue
 		}
@@ -96,7 +106,17 @@ func (res *Result) appendClaims(claims []core.Claim, r, raw *http.Request) ([]co
 		}
 		s.logError("a dry run could not read a request", i, err)
 	}
+	if inDoubt {
+		keepOneQueue(claims)
+	}
 	return claims, nil
+}
+
+// keepOneQueue lets a rule that applies only through doubt use its queue, if no other rule has one.
+func keepOneQueue(claims []core.Claim) {
+	if !slices.ContainsFunc(claims, func(c core.Claim) bool { return c.Policy.Queues() && !c.DryRun && !c.NoWait }) {
+		claims[slices.IndexFunc(claims, func(c core.Claim) bool { return c.NoWait })].NoWait = false
+	}
 }
 
 // withRawPath returns r as a router that does not decode paths sees it.

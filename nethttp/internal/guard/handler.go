@@ -11,6 +11,7 @@ import (
 
 // Handler returns next behind the guard. With a nil router it uses the ServeMux, if it can see one.
 func (g *Guard) Handler(router request.Framework, next http.Handler) http.Handler {
+	routeIsHidden := router != nil // only a ServeMux is sure to leave its whole pattern in the request
 	mux, _ := next.(*http.ServeMux)
 	if g.config.Mux != nil {
 		mux = g.config.Mux
@@ -20,6 +21,7 @@ func (g *Guard) Handler(router request.Framework, next http.Handler) http.Handle
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var res Result
+		res.routeIsHidden = routeIsHidden
 		if g.Rules().Decide(r, router, &res); !res.Admitted() {
 			_ = res.Respond(w) // net/http has no error handler to pass it to
 			return

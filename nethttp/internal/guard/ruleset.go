@@ -33,6 +33,7 @@ type RuleSet struct {
 	needs request.Needs
 	// changesRequest tells that the handler gets a request through which it can reach its admission.
 	changesRequest bool
+	hasRouteKey    bool
 	// headerSets are the distinct names of the rules' headers.
 	headerSets []*headerNames
 	parts      Parts
@@ -102,6 +103,7 @@ func (s *RuleSet) add(rule Rule, address *request.Source) error {
 	if r.Policy.IsAdaptive() || r.Overrides != nil {
 		s.needs |= request.Route
 	}
+	s.hasRouteKey = s.hasRouteKey || r.key.Needs&request.Route != 0
 	s.changesRequest = s.changesRequest || r.Cost != nil || r.hasUserIdentity()
 	return errors.Join(errs...)
 }

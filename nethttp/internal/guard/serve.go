@@ -10,7 +10,11 @@ import (
 const UnknownStatus = 0
 
 // NeedsServe tells whether the handler of an admitted request must run through Serve.
-func (res *Result) NeedsServe() bool { return res.verdict.Ticket != nil || res.set.changesRequest }
+func (res *Result) NeedsServe() bool { return res.verdict.Ticket != nil || res.changesRequest() }
+
+func (res *Result) changesRequest() bool {
+	return res.set.changesRequest || (res.routeIsHidden && res.set.hasRouteKey)
+}
 
 // NeedsStatus tells whether a rule counts the request by its status.
 func (res *Result) NeedsStatus() bool {
@@ -20,11 +24,11 @@ func (res *Result) NeedsStatus() bool {
 // Serve runs the handler, and then frees permits and settles costs, also if it panics.
 func (res *Result) Serve(handle func(*http.Request) (status int)) {
 	r, status := res.request, UnknownStatus
-	if res.set.changesRequest {
+	if res.changesRequest() {
 		r = &res.admission.Request
 	}
 	defer func() {
-		if res.set.changesRequest {
+		if res.changesRequest() {
 			res.admission.CopyBack()
 		}
 		if res.adaptive && res.refusedLater(status) {
