@@ -269,6 +269,7 @@ func askDirectly(app http.Handler, query, form string) *httptest.ResponseRecorde
 func TestTheConsolesTrafficMeetsEveryRule(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		page := askDirectly(runConsole(t, 5*time.Minute), "", "").Body.String()
+		contains(t, askDirectly(runConsole(t, time.Second), "", "").Body.String(), ">203.0.113.9<", ">203.0.113.200<")
 		if contains(t, page, ">203.0.113.9<", ">203.0.113.200<", ">hooli<", ">initech<", ">acme<"); strings.Contains(page, "No client has been refused") {
 			t.Error("a rule has refused nobody")
 		}

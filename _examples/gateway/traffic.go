@@ -33,6 +33,11 @@ var visitors = []visitor{
 func makeTraffic(ctx context.Context, app http.Handler) {
 	var running sync.WaitGroup
 	defer running.Wait()
+	for _, v := range visitors { // a burst, so that some are refused from the start
+		for range int(20 * v.perSecond) {
+			running.Go(func() { app.ServeHTTP(httptest.NewRecorder(), v.request(ctx)) })
+		}
+	}
 	for start := time.Now(); ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
 		for i, v := range visitors {
 			wave := 1 + math.Sin(time.Since(start).Seconds()/20+float64(i))/2

@@ -89,7 +89,7 @@ func checkReplacement(own, replacement core.Policy) error {
 	case isBlockOrExemption(replacement):
 		return nil
 	case !own.SameCounts(replacement):
-		return fmt.Errorf("%q would start another count than the client's own policy, %q; "+
+		return fmt.Errorf("%q would start another count than the client's, which is that of %q; "+
 			"keep the algorithm, period, zone and start day, or use no-access or unlimited", replacement, own)
 	case replacement.Queues() && !own.Queues(): // another rule may have one, and a decision can have only one
 		return fmt.Errorf("%q has a queue and the client's own policy has none; leave the queue out", replacement)
