@@ -31,7 +31,10 @@ func IP(options ...IPOption) Key {
 	k.header = cmp.Or(k.header, "X-Forwarded-For")
 	k.lastHop = hopReaderFor(k.header)
 
-	field := request.Field{Name: "address", Public: true, Narrow: true, Headers: new(k.forwardingHeaders())[:]}
+	field := request.Field{Name: "address", Public: true, Narrow: true, AdviceHeaders: new(k.forwardingHeaders())[:]}
+	if k.proxied {
+		field.Headers = []string{k.header}
+	}
 	s := &request.Source{Read: k.read, FromValues: k.fromValues, HasNormalForm: true, Parts: 1, Fields: []request.Field{field}, Client: k.describe}
 	s.IP = s
 	return s

@@ -32,8 +32,10 @@ func (f Func) Key(r *http.Request) (string, error) { return f(r) }
 // Host counts by the host that was asked for, without its port and in any case.
 func Host() Key {
 	return normalized(public("host"), func(r *http.Request) string { return r.Host }, func(host string) string {
-		if name, _, err := net.SplitHostPort(host); err == nil {
-			host = name
+		if strings.Contains(host, ":") { // without a port, SplitHostPort allocates an error
+			if name, _, err := net.SplitHostPort(host); err == nil {
+				host = name
+			}
 		}
 		return strings.ToLower(strings.Trim(host, "[]."))
 	})

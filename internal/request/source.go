@@ -41,6 +41,8 @@ type Field struct {
 	// Narrow tells that the value is read without the URL, the host, or any header but these Headers.
 	Narrow  bool
 	Headers []string
+	// AdviceHeaders are those that a Client's Advice is made from.
+	AdviceHeaders []string
 }
 
 // ValuesOf returns the value of each of the Parts in a key that s has made.

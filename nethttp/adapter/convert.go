@@ -11,17 +11,12 @@ import (
 // longer than deciding it, so the guard asks only for the parts that its rules read.
 type Converter interface {
 	Framework
-	// Convert returns the request with at least those parts.
-	Convert(Parts) *http.Request
-}
-
-// Parts is what a guard reads of a request. It always reads the Method, the RemoteAddr and the context.
-type Parts struct {
-	// Whole asks for everything. Without it no user's function gets the request, so the adapter may use
-	// the request and its Header again when it is done with the Result.
-	Whole bool
-	// Headers has the canonical names of the headers to include, unless Whole is set. Do not change it.
-	Headers []string
+	// Convert returns the request. Unless whole is set, it needs only its Method, its context, an empty Header,
+	// and a RemoteAddr, which may lack the port. No user's function then gets the request, so the adapter may
+	// use it again when it is done with the Result.
+	Convert(whole bool) *http.Request
+	// Header returns the values of one header, or nil. The name is in canonical form.
+	Header(name string) []string
 }
 
 // A StringReuser is a Framework whose values may be strings in reused memory. The guard copies the keys
@@ -33,12 +28,7 @@ type StringReuser interface {
 
 // DecideConverted is [Decide] for a Converter.
 func DecideConverted(g *nethttp.Guard, c Converter) (result Result) {
-	rules := (*guard.Guard)(g).Rules()
-	var framework Framework
-	if rules.NeedsFramework() {
-		framework = c
-	}
-	rules.Decide(c.Convert(Parts(rules.Parts())), framework, &result.inner)
+	(*guard.Guard)(g).Rules().DecideConverted(c, &result.inner)
 	return result
 }
 

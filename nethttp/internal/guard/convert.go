@@ -11,20 +11,25 @@ import (
 
 // This file serves frameworks that are not built on net/http. nethttp/adapter explains its names.
 
-// Parts is adapter.Parts.
-type Parts struct {
-	Whole   bool
-	Headers []string
+// Converter is adapter.Converter.
+type Converter interface {
+	request.Framework
+	Convert(whole bool) *http.Request
+	Header(name string) []string
 }
 
-// Parts returns what the rules read of a request.
-func (s *RuleSet) Parts() Parts { return s.parts }
+// parts is what the rules read of a request: the whole, or else only some of its headers.
+type parts struct {
+	whole bool
+	// adviceHeaders are read only after a refusal.
+	headers, adviceHeaders []string
+}
 
-func (s *RuleSet) partsRead() (parts Parts) {
+func (s *RuleSet) partsRead() (read parts) {
 	config := &s.guard.config
 	takesRequest := func(r Responder) bool { return r.HTTP != nil }
 	if s.needs&request.UserFunc != 0 || s.changesRequest || slices.ContainsFunc(slices.Concat(config.OnRefused, config.OnError), takesRequest) {
-		return Parts{Whole: true}
+		return parts{whole: true}
 	}
 	for _, r := range s.rules {
 		if r.key == nil { // an error, which compile reports
@@ -32,19 +37,47 @@ func (s *RuleSet) partsRead() (parts Parts) {
 		}
 		for _, field := range slices.Concat(r.key.Fields, r.address.Fields) {
 			if !field.Narrow {
-				return Parts{Whole: true}
+				return parts{whole: true}
 			}
-			parts.Headers = append(parts.Headers, field.Headers...)
+			read.headers, read.adviceHeaders = union(read.headers, field.Headers), union(read.adviceHeaders, field.AdviceHeaders)
 		}
 	}
-	slices.Sort(parts.Headers)
-	return Parts{Headers: slices.Compact(parts.Headers)}
+	return read
+}
+
+func union(a, b []string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(append(a, b...))))
+}
+
+// DecideConverted is Decide for a request that is not net/http's.
+func (s *RuleSet) DecideConverted(c Converter, res *Result) {
+	r := c.Convert(s.parts.whole)
+	addHeaders(r, c, s.parts.headers)
+	s.Decide(r, c, res)
+}
+
+// withAdviceHeaders returns the request, with the headers that show whether its address may be a proxy's.
+func (res *Result) withAdviceHeaders() *http.Request {
+	if c, ok := res.framework.(Converter); ok {
+		addHeaders(res.request, c, res.set.parts.adviceHeaders)
+	}
+	return res.request
+}
+
+func addHeaders(r *http.Request, from Converter, names []string) {
+	for _, name := range names {
+		if values := from.Header(name); values != nil {
+			r.Header[name] = values
+		}
+	}
 }
 
 // keepable returns a key that can be kept after the request has ended.
-func keepable(key string, f request.Framework) string {
-	if _, reuses := f.(interface{ ReusesStrings() }); reuses {
-		return strings.Clone(key)
+func (r *compiledRule) keepable(key string, f request.Framework) string {
+	if r.key.Needs&request.Values != 0 {
+		if _, reuses := f.(interface{ ReusesStrings() }); reuses {
+			return strings.Clone(key)
+		}
 	}
 	return key
 }

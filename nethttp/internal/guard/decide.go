@@ -48,7 +48,7 @@ func (s *RuleSet) Decide(r *http.Request, f request.Framework, res *Result) {
 		res.fail(claims, err)
 	} else if !res.verdict.Allowed {
 		res.status = http.StatusTooManyRequests
-		s.warnIfPooled(r, res.verdict.Rule, claimOn(claims, res.verdict.Rule).Key)
+		s.warnIfPooled(res.withAdviceHeaders(), res.verdict.Rule, claimOn(claims, res.verdict.Rule).Key)
 	}
 	if s.records != nil {
 		res.recordRefusals(claims)

@@ -86,7 +86,7 @@ func (r *compiledRule) identify(req *http.Request, f request.Framework, c *core.
 	}
 	key, err := r.key.Read(req, f)
 	if key != "" || err != nil {
-		r.setKey(c, keepable(key, f))
+		r.setKey(c, r.keepable(key, f))
 		return err
 	}
 	address, err := r.address.Read(req, f)

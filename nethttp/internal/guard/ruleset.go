@@ -36,7 +36,7 @@ type RuleSet struct {
 	hasRouteKey    bool
 	// headerSets are the distinct names of the rules' headers.
 	headerSets []*headerNames
-	parts      Parts
+	parts      parts
 }
 
 // compile returns a RuleSet without its group, and everything that is wrong in the rules.
