@@ -37,6 +37,7 @@ var table = [...][]func(*rig){
 		aPermitIsFreedHoweverTheHandlerEnds, onlyAQueueOrMaxWaitMakesARequestWait,
 		aNormalFormSurvivesWrappingOrTheCallFails, rulesCanBeReplacedWhileRequestsRun,
 		blockExemptAndTopUp, overridesThatAreErrors, overridesUnderPolicyFor,
+		aShedRequestGets503AndIsNotCharged,
 	},
 	HTTP: {
 		aRefusalIsAProblemDocument, noCacheMayKeepARefusal, addingToOneHeaderLeavesTheOthers,
