@@ -91,3 +91,12 @@ func encodingAPathEscapesNoRule(r *rig) {
 	r.expect("GET /do", 200)
 	r.expect("GET /%64o", 429)
 }
+
+func aMissingHeaderIsCountedByAddress(r *rig) {
+	guard := r.guard(one(once, keyfuncs.Header("X-Api-Key")), nethttp.WithAddress(ip))
+	r.serve(guard)
+	r.expect("GET /do X-Api-Key:a", 200, 429)
+	r.expect("GET /do X-Forwarded-For:1.1.1.1", 200, 429)
+	r.expect("GET /do X-Forwarded-For:2.2.2.2", 200, 429)
+	r.expect("GET /do", 200, 429)
+}

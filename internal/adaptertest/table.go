@@ -30,7 +30,7 @@ var table = [...][]func(*rig){
 	AnyProtocol: {
 		admittedThenRefused, headerFamilies, ietfGivesTheTimeUntilMoreQuota, stackedGuardsDescribeTheTightest,
 		aKeyErrorGoesOnlyToTheLog, anEndedContextIsNoFreePass,
-		forgedHeadersGainNothing, userIsTheFrameworksValue, aRepeatedHeaderIsNoNewKey,
+		forgedHeadersGainNothing, userIsTheFrameworksValue, aRepeatedHeaderIsNoNewKey, aMissingHeaderIsCountedByAddress,
 		doubtAboutTheClientRemovesAnExemptionAndNoRule, aProxyThatIsNotTrustedIsLogged,
 		plans, costs, countingByOutcome, aDryRunOnlyReports,
 		parallelWrongPasswordsReachTheCheckFiveTimes, aFailureBesideSuccessesInFlightStartsNoBan,

@@ -1,6 +1,7 @@
 package adapter
 
 import (
+	"net"
 	"net/http"
 
 	"github.com/ratelimit/ratelimit/nethttp"
@@ -11,12 +12,14 @@ import (
 // longer than deciding it, so the guard asks only for the parts that its rules read.
 type Converter interface {
 	Framework
-	// Convert returns the request. Unless whole is set, it needs only its Method, its context, an empty Header,
-	// and a RemoteAddr, which may lack the port. No user's function then gets the request, so the adapter may
-	// use it again when it is done with the Result.
+	// Convert returns the request. Unless whole is set, it has only its Method, its context and an empty Header.
+	// No user's function then gets the request, so the adapter may clear it and use it again when it is done
+	// with the Result.
 	Convert(whole bool) *http.Request
 	// Header returns the values of one header, or nil. The name is in canonical form.
 	Header(name string) []string
+	// Peer returns the address of the connection's other end, or nil.
+	Peer() net.Addr
 }
 
 // A StringReuser is a Framework whose values may be strings in reused memory. The guard copies the keys

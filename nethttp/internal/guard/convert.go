@@ -1,7 +1,9 @@
 package guard
 
 import (
+	"net"
 	"net/http"
+	"net/netip"
 	"slices"
 	"strings"
 	"sync"
@@ -16,11 +18,14 @@ type Converter interface {
 	request.Framework
 	Convert(whole bool) *http.Request
 	Header(name string) []string
+	Peer() net.Addr
 }
 
 // parts is what the rules read of a request: the whole, or else only some of its headers.
 type parts struct {
 	whole bool
+	// address tells that a key has the address in it. If none does, it is read only when a key is empty.
+	address bool
 	// adviceHeaders are read only after a refusal.
 	headers, adviceHeaders []string
 }
@@ -35,6 +40,7 @@ func (s *RuleSet) partsRead() (read parts) {
 		if r.key == nil { // an error, which compile reports
 			continue
 		}
+		read.address = read.address || r.key.IP != nil
 		for _, field := range slices.Concat(r.key.Fields, r.address.Fields) {
 			if !field.Narrow {
 				return parts{whole: true}
@@ -52,14 +58,18 @@ func union(a, b []string) []string {
 // DecideConverted is Decide for a request that is not net/http's.
 func (s *RuleSet) DecideConverted(c Converter, res *Result) {
 	r := c.Convert(s.parts.whole)
-	addHeaders(r, c, s.parts.headers)
+	if addHeaders(r, c, s.parts.headers); s.parts.address {
+		addAddress(r, c)
+	}
 	s.Decide(r, c, res)
 }
 
 // withAdviceHeaders returns the request, with the headers that show whether its address may be a proxy's.
 func (res *Result) withAdviceHeaders() *http.Request {
 	if c, ok := res.framework.(Converter); ok {
-		addHeaders(res.request, c, res.set.parts.adviceHeaders)
+		if addHeaders(res.request, c, res.set.parts.adviceHeaders); len(res.request.Header) > 0 {
+			addAddress(res.request, c)
+		}
 	}
 	return res.request
 }
@@ -69,6 +79,22 @@ func addHeaders(r *http.Request, from Converter, names []string) {
 		if values := from.Header(name); values != nil {
 			r.Header[name] = values
 		}
+	}
+}
+
+// addAddress gives a converted request its RemoteAddr, if it has none yet.
+func addAddress(r *http.Request, f request.Framework) {
+	c, ok := f.(Converter)
+	if !ok || r.RemoteAddr != "" {
+		return
+	}
+	switch peer := c.Peer().(type) {
+	case nil:
+	case *net.TCPAddr: // its String takes three times as long, and no key reads the port
+		addr, _ := netip.AddrFromSlice(peer.IP)
+		r.RemoteAddr = string(netip.AddrPortFrom(addr.Unmap(), 0).AppendTo(make([]byte, 0, 48)))
+	default:
+		r.RemoteAddr = peer.String()
 	}
 }
 

@@ -89,6 +89,7 @@ func (r *compiledRule) identify(req *http.Request, f request.Framework, c *core.
 		r.setKey(c, r.keepable(key, f))
 		return err
 	}
+	addAddress(req, f)
 	address, err := r.address.Read(req, f)
 	c.Key = noKey + "@" + address
 	return err
