@@ -9,9 +9,9 @@ const (
 	busyWait       = 10 * time.Millisecond
 
 	// targetWait is the length of the CPU's queue under overload.
-	targetWait = 25 * time.Millisecond
+	targetWait = 20 * time.Millisecond
 	// burstFactor is how many times longer the queue may get before it counts as overload.
-	burstFactor = 5
+	burstFactor = 6
 	// The overload is over after a reviewInterval in which less than minShedShare of the requests were shed.
 	reviewInterval = 500 * time.Millisecond
 	minShedShare   = 0.05
