@@ -47,6 +47,9 @@ var keySeed = maphash.MakeSeed()
 
 // decideAdaptiveFirst spares the other rules and the store a request that is shed.
 func (g *Group) decideAdaptiveFirst(ctx context.Context, claims []Claim, mode waitMode, v *Verdict) error {
+	if len(claims) == 1 && g.observers == nil && claims[0].validate(mode) == nil {
+		return g.decideAdaptiveAlone(ctx, &claims[0], v)
+	}
 	held, err := g.admitAdaptive(ctx, claims, v)
 	if err != nil {
 		return err
@@ -66,23 +69,52 @@ func (g *Group) admitAdaptive(ctx context.Context, claims []Claim, v *Verdict) (
 		if !claim.Policy.IsAdaptive() || claim.validate(waitForPolicy) != nil {
 			continue
 		}
-		c := g.adaptive[claim.Rule].get()
-		permit, admitted := c.Admit(c.now(), adaptive.Request{
-			Priority: int(claim.Policy.def.priority), Key: maphash.String(keySeed, claim.Key), Route: claim.Route, DryRun: claim.DryRun,
-		})
-		if !admitted && !claim.DryRun {
+		p := &adaptivePermit{claim: i, next: held}
+		if !g.askController(claim, p) {
 			held.cancel()
-			g.emit(ctx, claim, &Event{Outcome: Shed, Err: ErrOverloaded})
-			v.Rule, v.RetryAfter = claim.Rule, shedRetry
-			return nil, ErrOverloaded
+			return nil, g.shed(ctx, claim, v)
 		}
-		if permit.MustYield() { // so that the time spent waiting for a CPU can be seen
-			runtime.Gosched()
-			c.Resumed(&permit, c.now())
-		}
-		held = &adaptivePermit{c, permit, i, !admitted, held}
+		held = p
 	}
 	return held, nil
+}
+
+// decideAdaptiveAlone decides the usual request, which has no other claim and no observer. Its permit is
+// part of the ticket's reused memory.
+func (g *Group) decideAdaptiveAlone(ctx context.Context, claim *Claim, v *Verdict) error {
+	h := holdingsPool.Get().(*holdings)
+	if !g.askController(claim, &h.onlyAdaptive) {
+		holdingsPool.Put(h)
+		return g.shed(ctx, claim, v)
+	}
+	h.group, h.adaptive = g, &h.onlyAdaptive
+	v.setUnlimited()
+	v.Ticket = &Ticket{held: h}
+	return nil
+}
+
+// askController fills in p, and tells whether the request may go on.
+func (g *Group) askController(claim *Claim, p *adaptivePermit) bool {
+	c := g.adaptive[claim.Rule].get()
+	var admitted bool
+	p.permit, admitted = c.Admit(c.now(), adaptive.Request{
+		Priority: int(claim.Policy.def.priority), Key: maphash.String(keySeed, claim.Key), Route: claim.Route, DryRun: claim.DryRun,
+	})
+	if !admitted && !claim.DryRun {
+		return false
+	}
+	if p.permit.MustYield() { // so that the time spent waiting for a CPU can be seen
+		runtime.Gosched()
+		c.Resumed(&p.permit, c.now())
+	}
+	p.controller, p.wouldShed = c, !admitted
+	return true
+}
+
+func (g *Group) shed(ctx context.Context, claim *Claim, v *Verdict) error {
+	g.emit(ctx, claim, &Event{Outcome: Shed, Err: ErrOverloaded})
+	v.Rule, v.RetryAfter = claim.Rule, shedRetry
+	return ErrOverloaded
 }
 
 // start tells the controllers that the handler starts only now.

@@ -28,6 +28,8 @@ type holdings struct {
 	charges []charge
 
 	adaptive *adaptivePermit
+	// onlyAdaptive saves an allocation when the request holds nothing else.
+	onlyAdaptive adaptivePermit
 	// refusedLater tells that the request did not reach its handler after all.
 	refusedLater bool
 }
@@ -117,7 +119,10 @@ func (t *Ticket) Close(ctx context.Context) error {
 	} else {
 		h.adaptive.done()
 	}
-	err := h.group.giveBack(ctx, backend.Settle, h.settlements(ctx))
+	var err error
+	if len(h.checks) > 0 {
+		err = h.group.giveBack(ctx, backend.Settle, h.settlements(ctx))
+	}
 	clear(h.checks)
 	*h = holdings{checks: h.checks[:0], charges: h.charges[:0]}
 	holdingsPool.Put(h)

@@ -73,7 +73,7 @@ func routeHash(r *http.Request, f request.Framework) uint64 {
 	if pattern == "" {
 		return 0
 	}
-	return maphash.Comparable(routeSeed, [2]string{method, pattern})
+	return maphash.String(routeSeed, pattern) + 31*maphash.String(routeSeed, method)
 }
 
 // identify fills in the policy and the key of the request's client.

@@ -41,9 +41,10 @@ func (res *Result) Serve(handle func(*http.Request) (status int)) {
 	status = handle(r)
 }
 
-// refusedLater tells whether another limiter, behind this guard, answered in place of the handler.
+// refusedLater tells whether another limiter, behind this guard, answered in place of the handler. A 503
+// alone does not tell: http.TimeoutHandler sends it for the slow requests that Adaptive most needs to see.
 func (res *Result) refusedLater(status int) bool {
-	return status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable || res.header[retryAfterHeader] != nil
+	return status == http.StatusTooManyRequests || res.header[retryAfterHeader] != nil
 }
 
 // Postpone leaves the end of the request to the returned function, or to a timer if that is not called.
