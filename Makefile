@@ -1,5 +1,6 @@
-# _examples and _bench are modules of their own, which ./... does not reach.
-MODULES := . _examples _bench
+# These are modules of their own, which ./... does not reach. _bench has only benchmarks.
+TESTED := . fibermw grpcmw core/otelmetrics _examples
+MODULES := $(TESTED) _bench
 LINT_VERSION := v2.15.0
 LINT := $(CURDIR)/bin/golangci-lint-$(LINT_VERSION)
 
@@ -13,6 +14,9 @@ NEWEST := \
 	github.com/prometheus/client_golang@v1.25.0 \
 	github.com/redis/go-redis/v9@v9.24.0 \
 	go.yaml.in/yaml/v3@v3.0.6
+NEWEST_fibermw := github.com/gofiber/fiber/v3@v3.7.0
+NEWEST_grpcmw := google.golang.org/grpc@v1.85.0 connectrpc.com/connect@v1.21.1
+NEWEST_otelmetrics := go.opentelemetry.io/otel/sdk/metric@v1.48.0
 
 .PHONY: demo console screenshot test test-newest lint bench soak fuzz picture
 
@@ -25,8 +29,7 @@ console:
 
 # Pass flags in FLAGS, as in: make test FLAGS=-race
 test:
-	go test $(FLAGS) ./...
-	cd _examples && go test $(FLAGS) ./...
+	for module in $(TESTED); do go -C $$module test $(FLAGS) ./... || exit 1; done
 	@command -v $${REDIS_SERVER:-redis-server} >/dev/null || echo "Left out for lack of redis-server: the tests of" \
 		"Cluster, Sentinel, Ring, replicas, batching and outages. The store suite and the adapters ran on miniredis."
 	@for program in curl nginx; do command -v $$program >/dev/null || echo "Left out for lack of $$program: its test in _examples/flashsale."; done
@@ -37,6 +40,10 @@ test-newest:
 	mkdir -p bin && cp go.mod bin/newest.mod && cp go.sum bin/newest.sum
 	go get -modfile bin/newest.mod $(NEWEST)
 	go test -modfile bin/newest.mod -mod mod $(FLAGS) ./core/prommetrics/... ./core/redisstore/... ./echomw/... ./ginmw/... ./nethttp/... ./internal/adaptertest/...
+	$(foreach module,fibermw grpcmw core/otelmetrics,\
+		cp $(module)/go.mod bin/newest.mod && cp $(module)/go.sum bin/newest.sum && \
+		go -C $(module) get -modfile $(CURDIR)/bin/newest.mod $(NEWEST_$(notdir $(module))) && \
+		go -C $(module) test -modfile $(CURDIR)/bin/newest.mod -mod mod $(FLAGS) ./... &&) true
 
 lint: $(LINT)
 	for module in $(MODULES); do (cd $$module && go vet ./... && $(LINT) run ./...) || exit 1; done

@@ -9,13 +9,14 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/ratelimit/ratelimit/internal/harness"
 )
 
-// setting is what the docs' snippets take for granted.
+// setting is what the docs' snippets take for granted. Each module adds its imports and its variables.
 const setting = `package snippet
 
 import (
@@ -27,24 +28,10 @@ import (
 	"net/http/httputil"
 	"time"
 
-	"github.com/gin-gonic/gin"
-	"github.com/go-chi/chi/v5"
-	"github.com/labstack/echo/v4"
-	echov5 "github.com/labstack/echo/v5"
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/redis/go-redis/v9"
-	"golang.org/x/time/rate"
-
 	"MODULE/core"
-	"MODULE/core/prommetrics"
-	"MODULE/core/redisstore"
-	"MODULE/echomw"
-	"MODULE/echomw/echo5"
-	"MODULE/ginmw"
 	"MODULE/keyfuncs"
 	"MODULE/nethttp"
-	"MODULE/nethttp/admin"
-	"MODULE/nethttp/chimw"
+	%s
 )
 
 var (
@@ -52,11 +39,6 @@ var (
 	w   http.ResponseWriter
 	req *http.Request
 	mux *http.ServeMux
-	r   *gin.Engine
-	c   *chi.Mux
-	e   *echo.Echo
-	e5  *echov5.Echo
-	rdb redis.UniversalClient
 
 	policy           core.Policy
 	key, ip, account keyfuncs.Key
@@ -66,9 +48,45 @@ var (
 	isOperator       func(*http.Request) bool
 	cloudflare       []string
 
-	_ = []any{admin.Handler, slog.Info, httputil.DumpRequest, errors.Is, flag.Parse, time.Now, prometheus.Register, rate.Every, prommetrics.New, redisstore.New, echomw.From, echo5.From, ginmw.From, chimw.From}
+	_ = []any{slog.Info, httputil.DumpRequest, errors.Is, flag.Parse, time.Now}
+	%s
 )
 `
+
+// A snippetModule compiles the snippets that mention its packages, unless an earlier one does.
+type snippetModule struct{ dir, mentions, imports, variables string }
+
+var snippetModules = []snippetModule{
+	{"fibermw", `fibermw\.`, `"github.com/gofiber/fiber/v3"; "MODULE/fibermw"`, `app *fiber.App; _ = fibermw.From`},
+	{"grpcmw", `(grpcmw|connect)\.[A-Z]`, `"connectrpc.com/connect"; "google.golang.org/grpc"; "MODULE/grpcmw"`, `_ = []any{connect.CodeOf, grpc.NewServer, grpcmw.Unary}`},
+	{"core/otelmetrics", `otelmetrics\.`, `"go.opentelemetry.io/otel"; "MODULE/core/otelmetrics"`, `_ = []any{otel.Meter, otelmetrics.New}`},
+	{".", ``, `
+	"github.com/gin-gonic/gin"
+	"github.com/go-chi/chi/v5"
+	"github.com/labstack/echo/v4"
+	echov5 "github.com/labstack/echo/v5"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/redis/go-redis/v9"
+	"golang.org/x/time/rate"
+
+	"MODULE/core/prommetrics"
+	"MODULE/core/redisstore"
+	"MODULE/echomw"
+	"MODULE/echomw/echo5"
+	"MODULE/ginmw"
+	"MODULE/nethttp/admin"
+	"MODULE/nethttp/chimw"
+	"MODULE/nethttp/outbound"
+	"MODULE/nethttp/rulefile"`, `
+	r   *gin.Engine
+	c   *chi.Mux
+	e   *echo.Echo
+	e5  *echov5.Echo
+	rdb redis.UniversalClient
+
+	_ = []any{prometheus.Register, rate.Every, prommetrics.New, redisstore.New, echomw.From, echo5.From, ginmw.From}
+	_ = []any{admin.Handler, chimw.From, outbound.Transport, rulefile.Watch}`},
+}
 
 var (
 	goBlock   = regexp.MustCompile("(?s)```go\n(.*?)```")
@@ -107,22 +125,31 @@ func asFunction(t *testing.T, statements, position string) string {
 }
 
 func TestSnippetsCompile(t *testing.T) {
-	fragments, sources := strings.ReplaceAll(setting, "MODULE", module), []string{}
+	programs, fragments := make(map[snippetModule][]string), make(map[snippetModule]string)
 	for path, text := range pages(t) {
 		for _, at := range goBlock.FindAllStringSubmatchIndex(text, -1) {
-			if code := text[at[2]:at[3]]; strings.HasPrefix(code, "package ") {
-				sources = append(sources, code)
+			code := text[at[2]:at[3]]
+			m := snippetModules[slices.IndexFunc(snippetModules, func(m snippetModule) bool { return regexp.MustCompile(m.mentions).MatchString(code) })]
+			if strings.HasPrefix(code, "package ") {
+				programs[m] = append(programs[m], code)
 			} else {
-				fragments += asFunction(t, code, fmt.Sprintf("%s:%d", filepath.Base(path), strings.Count(text[:at[2]], "\n")+1))
+				fragments[m] += asFunction(t, code, fmt.Sprintf("%s:%d", filepath.Base(path), strings.Count(text[:at[2]], "\n")+1))
 			}
 		}
 	}
-	if len(sources) == 0 {
+	if len(programs) == 0 {
 		t.Fatal("the README's program was not found")
 	}
+	for _, m := range snippetModules {
+		header := strings.ReplaceAll(fmt.Sprintf(setting, m.imports, m.variables), "MODULE", module)
+		compile(t, filepath.Join(root, m.dir), append(programs[m], header+fragments[m]))
+	}
+}
 
+// compile builds each source as a package of the module in moduleDir.
+func compile(t *testing.T, moduleDir string, sources []string) {
 	dir, overlay, command := t.TempDir(), make(map[string]string), []string{}
-	for i, source := range append(sources, fragments) {
+	for i, source := range sources {
 		file, pkg := filepath.Join(dir, fmt.Sprint(i, ".go")), fmt.Sprint("./snippet", i)
 		harness.Must(t, os.WriteFile(file, []byte(source), 0o600))
 		overlay[pkg+"/snippet.go"], command = file, append(command, pkg)
@@ -130,7 +157,7 @@ func TestSnippetsCompile(t *testing.T) {
 	listing, err := json.Marshal(map[string]map[string]string{"Replace": overlay})
 	harness.Must(t, err)
 	harness.Must(t, os.WriteFile(filepath.Join(dir, "overlay.json"), listing, 0o600))
-	run(t, root, nil, append([]string{"go", "build", "-overlay", filepath.Join(dir, "overlay.json")}, command...)...)
+	run(t, moduleDir, nil, append([]string{"go", "build", "-overlay", filepath.Join(dir, "overlay.json")}, command...)...)
 }
 
 func TestLinksLeadSomewhere(t *testing.T) {
