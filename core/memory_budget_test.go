@@ -115,6 +115,40 @@ func TestAFloodOnOneRuleErasesNoCountOfAnother(t *testing.T) {
 	}
 }
 
+func TestAFloodOnSeveralRulesErasesNoCountOfAnother(t *testing.T) {
+	const accounts = 10_000 // four fifths of the store
+	store, _ := steppedMemory(core.WithMaxBytes(512 << 10))
+	monthly := limiter(t, core.Calendar(10_000, core.Month, time.UTC), core.WithStore(store, "plan"))
+	byName := limiter(t, core.SlidingLog(5, 15*time.Minute), core.WithStore(store, "name"))
+	byAddress := limiter(t, core.SlidingLog(5, 15*time.Minute), core.WithStore(store, "address"))
+	send(t, monthly, "", accounts, 1900)
+	for round := range 3000 {
+		send(t, byName, strconv.Itoa(round)+":", 10, 1)
+		send(t, byAddress, strconv.Itoa(round)+":", 10, 1)
+	}
+	if stats := store.Stats(); stats.Evicted == 0 || leastUsed(t, monthly, "", accounts) != 1900 {
+		t.Errorf("a monthly count was erased, or nothing was evicted: %+v", stats)
+	}
+}
+
+func TestAFloodTakesLittleFromARuleThatFillsTheStore(t *testing.T) {
+	const accounts = 24_500
+	store, _ := steppedMemory(core.WithMaxBytes(1 << 20))
+	monthly := limiter(t, core.Calendar(10_000, core.Month, time.UTC), core.WithStore(store, "plan"))
+	send(t, monthly, "", accounts, 1900)
+	send(t, limiter(t, core.SlidingLog(5, 15*time.Minute), core.WithStore(store, "login")), "", 50_000, 1)
+
+	erased := 0
+	for i := range accounts {
+		if d, err := monthly.Peek(t.Context(), strconv.Itoa(i)); err != nil || d.Used == 0 {
+			erased++
+		}
+	}
+	if erased > accounts/8 {
+		t.Errorf("%d of %d monthly counts were erased", erased, accounts)
+	}
+}
+
 func TestVeryManyRulesStayWithinTheBudget(t *testing.T) {
 	const budget = 256 << 10
 	store, _ := steppedMemory(core.WithMaxBytes(budget))

@@ -60,8 +60,10 @@ func (s *Store) makeRoomForKeys(t *table, at algo.Moment) {
 		t.resize(roomFor(t.keys))
 	}
 	if t.resized {
-		s.eviction.rules.observe(t)
+		halfEmpty := bytes < s.budget/2
+		s.eviction.rules.observe(t, halfEmpty)
 		t.recordRuleSizes()
+		t.hasEvicted = t.hasEvicted && !halfEmpty
 	}
 }
 

@@ -65,6 +65,7 @@ func (e *eviction) evict(tables []*table, at algo.Moment) int {
 	}
 	for _, t := range tables {
 		t.recordRuleSizes()
+		t.hasEvicted = true
 	}
 	e.count.Add(int64(len(evicted)))
 	return len(evicted)

@@ -1,8 +1,8 @@
 package memory
 
 import (
-	"maps"
-	"sync/atomic"
+	"slices"
+	"sync"
 
 	"github.com/ratelimit/ratelimit/core/backend"
 	"github.com/ratelimit/ratelimit/core/internal/algo"
@@ -24,7 +24,7 @@ func (f ruleFilter) covers(s *algo.State) bool { return f == anyRule || f == onl
 
 // A rule is large if it takes at least one byte in largeShare of a sample. Evicting from a smaller one
 // would free too little.
-const largeShare = 16
+const largeShare = 32
 
 type ruleSize struct {
 	rule  uint16
@@ -73,51 +73,86 @@ func (t *table) lowerRuleSizes() {
 
 // A ruleChooser chooses the rule to evict from. It is safe for concurrent use.
 type ruleChooser struct {
-	// growing is the rule that was last seen to grow most.
-	growing atomic.Int32
-	// flooded is the rule that was last chosen because it was growing.
-	flooded atomic.Int32
+	mu sync.Mutex
+	// growth is the bytes by which large rules have grown lately. Each new observation halves the older ones.
+	growth map[uint16]int
+	// flooded is the last rule that was chosen because it had grown much again after an eviction.
+	flooded ruleFilter
 }
 
-// observe notes which large rule has grown most in these locked tables, if any has grown much. It returns the
-// size of each large rule.
-func (c *ruleChooser) observe(tables ...*table) map[uint16]int {
-	sizes, lastSizes, total := make(map[uint16]int), make(map[uint16]int), 0
+// A measure is the size of a rule in some tables, and its growth since their sizes were recorded.
+type measure struct{ bytes, growth int }
+
+// measureLargeRules returns the measure of each large rule in locked tables, and the size of all rules.
+func measureLargeRules(tables ...*table) (rules map[uint16]measure, total int) {
+	sizes, lastSizes := make(map[uint16]int), make(map[uint16]int)
 	for _, t := range tables {
 		total += t.addRuleSizes(sizes)
 		for _, last := range t.lastSizes {
 			lastSizes[last.rule] += int(last.bytes)
 		}
 	}
-	maps.DeleteFunc(sizes, func(_ uint16, bytes int) bool { return bytes <= total/largeShare })
-
-	growing, mostGrowth := anyRule, total/(2*largeShare)
+	rules = make(map[uint16]measure)
 	for rule, bytes := range sizes {
-		if growth := bytes - lastSizes[rule]; growth > mostGrowth {
-			growing, mostGrowth = only(rule), growth
+		if bytes > total/largeShare {
+			rules[rule] = measure{bytes, max(bytes-lastSizes[rule], 0)}
 		}
 	}
-	if growing != anyRule {
-		c.growing.Store(int32(growing))
-	}
-	return sizes
+	return rules, total
 }
 
-// choose returns the large rule that is growing, since that is the one under a flood. It returns the largest rule
-// if none is growing, or if the largest is what an earlier flood left behind.
-func (c *ruleChooser) choose(tables []*table) ruleFilter {
-	largest, mostBytes, growing := anyRule, 0, anyRule
-	for rule, bytes := range c.observe(tables...) {
-		if bytes > mostBytes {
-			largest, mostBytes = only(rule), bytes
-		}
-		if only(rule) == ruleFilter(c.growing.Load()) {
-			growing = only(rule)
+// observe notes the growth of the rules in a locked table that has been resized.
+func (c *ruleChooser) observe(t *table, storeIsHalfEmpty bool) {
+	rules, _ := measureLargeRules(t)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.addGrowth(rules); storeIsHalfEmpty {
+		c.flooded = anyRule
+	}
+}
+
+// addGrowth needs the lock.
+func (c *ruleChooser) addGrowth(rules map[uint16]measure) {
+	growth := make(map[uint16]int)
+	for rule, m := range rules {
+		if m.growth > 0 {
+			growth[rule] = m.growth
 		}
 	}
-	if growing == anyRule || largest == ruleFilter(c.flooded.Load()) {
+	if len(growth) == 0 {
+		return
+	}
+	for rule, bytes := range c.growth {
+		if bytes > 1 {
+			growth[rule] += bytes / 2
+		}
+	}
+	c.growth = growth
+}
+
+// choose returns the large rule that is growing most, since that is the one under a flood. It returns the largest
+// rule if none is growing, or if the largest is what an earlier flood left behind.
+func (c *ruleChooser) choose(tables []*table) ruleFilter {
+	rules, total := measureLargeRules(tables...)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.addGrowth(rules)
+
+	largest, mostBytes, growing, mostGrowth, grewMuch := anyRule, 0, anyRule, 0, false
+	for rule, m := range rules {
+		if m.bytes > mostBytes {
+			largest, mostBytes = only(rule), m.bytes
+		}
+		if c.growth[rule] > mostGrowth {
+			growing, mostGrowth, grewMuch = only(rule), c.growth[rule], m.growth > total/largeShare
+		}
+	}
+	if growing == anyRule || largest == c.flooded {
 		return largest
 	}
-	c.flooded.Store(int32(growing))
+	// Growth before a table's first eviction may be from long before the flood.
+	if grewMuch && !slices.ContainsFunc(tables, func(t *table) bool { return !t.hasEvicted }) {
+		c.flooded = growing
+	}
 	return growing
 }

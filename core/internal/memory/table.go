@@ -64,6 +64,8 @@ type table struct {
 	countedBytes int
 	// resized tells that countedBytes is out of date.
 	resized bool
+	// hasEvicted tells that the table has lost keys since the store was last half empty.
+	hasEvicted bool
 	// lastSizes is the size of each large rule when room was last made. It shows which rule is growing.
 	lastSizes []ruleSize
 }
