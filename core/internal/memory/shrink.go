@@ -10,10 +10,14 @@ func (t *table) freeWithoutEvicting(at algo.Moment, shrinkEntries bool) bool {
 	if shrinkEntries {
 		t.shrinkToFit()
 	}
-	for merged := true; merged && t.bytesAfterShrinkingArena() > before-before/16; {
+	merged := true
+	for merged && t.bytesAfterShrinkingArena() > before-before/16 {
 		merged = t.mergeRuns()
 	}
-	t.shrinkArena()
+	// The allocator rounds sizes up, so an arena with less in it may still take as much memory.
+	for t.shrinkArena(); merged && t.bytes() >= before-before/64; t.shrinkArena() {
+		merged = t.mergeRuns()
+	}
 	return t.bytes() < before-before/64
 }
 
