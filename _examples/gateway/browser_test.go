@@ -114,7 +114,7 @@ func TestAnOperatorInABrowser(t *testing.T) {
 	b.typeIn(`[data-rule="month"] [name="value"]`, "acme")
 	b.click(200, `[data-rule="month"] button`)
 	b.shows("#client .used", "2,000")
-	suggested := b.evaluate(`document.querySelector('[name="policy"]').value`)
+	suggested := b.evaluate(`document.querySelector('[name="policy"]').placeholder`)
 	b.typeIn(`#client [name="policy"]`, "25,000/day")
 	b.typeIn(`#client [name="reason"]`, markup)
 	b.click(400, `#client [value="override"]`)

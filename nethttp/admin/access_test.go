@@ -124,3 +124,14 @@ func TestTextStaysText(t *testing.T) {
 	r.status()
 	equal(t, "markup is in an answer", strings.Contains(r.seen.String(), "<script"), false)
 }
+
+func TestAnOldLinkShowsNoSecretAfterTheKeyHasChanged(t *testing.T) {
+	const secret = "sk-live-51Hq8xT2mVbN7cWe"
+	r := newRig(t, one(oneAnHour, keyfuncs.Join(keyfuncs.Header("X-Key"), keyfuncs.IP())))
+	r.expect(secret, 200, 429)
+	link := "/?rule=only&client=" + r.rule().MostRefused[0].Client
+	r.html(link)
+	harness.Must(t, r.guard.SetRules(one(oneAnHour, keyfuncs.Join(keyfuncs.IP(), keyfuncs.Header("X-Key")))))
+	r.call(404, "GET", link, "")
+	equal(t, "the secret is shown", strings.Contains(r.seen.String(), secret[8:19]), false)
+}

@@ -32,6 +32,14 @@ var outcomes = map[string]string{
 	clearOverride: "The override is cleared.",
 }
 
+// messageOf says what an action has done to a client, who may be nil.
+func messageOf(action string, client *clientStatus) string {
+	if client != nil && client.dryRun && (action == block || action == setOverride) {
+		return "The override is set, but this rule is a dry run, so it refuses nobody."
+	}
+	return outcomes[action]
+}
+
 var (
 	errAction         = errors.New("the field action must be lookup, reset, override, block, exempt or clear")
 	errUnknownClient  = errors.New("this replica does not know that client, or no longer does; type in its key")
@@ -89,6 +97,7 @@ func (h *handler) perform(r *http.Request, in input) (out output, err error) {
 	report, reportErr := quota.Report(ctx)
 	if reportErr == nil {
 		out.Client = h.describeClient(g, in, client, report)
+		out.Message = messageOf(in.Action, out.Client)
 	} else if in.Action == lookUp {
 		err = reportErr
 	}
@@ -114,8 +123,8 @@ func (h *handler) quotaOf(ctx context.Context, g namedGuard, in input) (quota gu
 		quota = quota.Under(own)
 	}
 	quota = quota.UnderLastSeen()
-	if client, err = quota.Client(ctx); err == nil && ok && client.Public && !listed.Public {
-		return quota, guard.Client{}, errUnknownClient // it is from another rule, and this one would show its key
+	if client, err = quota.Client(ctx); err == nil && ok && !listed.Public && (client.Public || client.Label != listed.Label) {
+		return quota, guard.Client{}, errUnknownClient // it is from another kind of key, and this one might show its secret
 	}
 	return quota, client, err
 }

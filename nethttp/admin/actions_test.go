@@ -52,7 +52,7 @@ func TestAClientWhosePlanIsNotKnown(t *testing.T) {
 
 	acme := r.act("action=lookup&value=acme")
 	equal(t, "acme has used 3 of a limit that is not known", len(acme.Counts) == 1 && acme.Counts[0].Used == 3 && acme.Counts[0].Limit == nil, true)
-	r.contains(r.html("/?rule=only&client="+acme.Client), "by plan")
+	r.contains(r.html("/?rule=only&client="+acme.Client), "by plan", `name="policy" value=""`) // the size may be another plan's
 	equal(t, "the policy of a listed client", other.act("action=lookup&value=globex").Policy, plans["globex"].String())
 	r.act("action=reset&value=globex")
 	r.expect("globex", 200)
@@ -110,4 +110,24 @@ func TestThePageDuringAnOutage(t *testing.T) {
 	r.contains(r.html("/?rule=only&client="+r.act("action=lookup&value=acme").Client), "shared store out of reach", "overrides may be out of date", "estimate", "blocked")
 	r.call(503, "POST", "/", "rule=only&action=block&value=acme&for=1h")
 	r.contains(r.log.String(), "may not have been made")
+}
+
+func TestABlockUnderADryRunIsNotSaidToWork(t *testing.T) {
+	r := newRig(t, []nethttp.Rule{{Name: "only", Key: user, Policy: oneAnHour, DryRun: true}})
+	const form, warning = "rule=only&action=block&value=acme&for=1h", "is a dry run, so it refuses nobody"
+	r.contains(r.call(200, "POST", "/?format=json", form).Body.String(), warning)
+	r.contains(r.html("/"+r.call(303, "POST", "/", form).Header().Get("Location")), warning)
+	r.expect("acme", 200)
+}
+
+func TestATopUpAfterThePlanOfAListedClientHasChanged(t *testing.T) {
+	plan := core.Calendar(1, core.Month, time.UTC).StartDay(17)
+	r := newRig(t, []nethttp.Rule{{Name: "only", Key: user, PolicyFor: func(*http.Request) (core.Policy, error) { return plan, nil }}})
+	r.expect("acme", 200, 429)
+	plan = core.Calendar(2, core.Month, time.UTC).StartDay(3)
+	r.expect("acme", 200, 200)
+
+	r.contains(r.html("/?rule=only&client="+r.rule().MostRefused[0].Client), `name="under"`)
+	r.act("action=override&value=acme&for=1h&policy=calendar+3/month+start-day=3&under=calendar+2/month+start-day=3")
+	r.expect("acme", 200, 429)
 }

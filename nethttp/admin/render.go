@@ -76,7 +76,7 @@ func (h *handler) writePage(w http.ResponseWriter, r *http.Request, in input, ou
 		return
 	}
 	in.Values = nil
-	p := page{Status: h.status(), output: output{outcomes[r.URL.Query().Get("done")], out.Client}, Typed: in}
+	p := page{Status: h.status(), output: output{messageOf(r.URL.Query().Get("done"), out.Client), out.Client}, Typed: in}
 	if err != nil {
 		p.Message, p.Error = "", errorText(err)
 	}

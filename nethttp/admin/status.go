@@ -103,6 +103,7 @@ type clientStatus struct {
 	LastSeen bool            `json:"policy_is_from_last_refusal,omitempty"`
 	Override *overrideStatus `json:"override,omitempty"`
 	Counts   []countStatus   `json:"counts"`
+	dryRun   bool
 }
 
 type countStatus struct {
@@ -212,7 +213,7 @@ func (h *handler) describeOverride(g namedGuard, o *backend.Override) overrideSt
 func (h *handler) describeClient(g namedGuard, in input, client guard.Client, report guard.Report) *clientStatus {
 	s := &clientStatus{
 		Client: h.clients.add(in.Rule, client), Guard: g.name, Rule: in.Rule, Label: client.Label,
-		Policy: report.Own.String(), LastSeen: report.LastSeen, Counts: []countStatus{},
+		Policy: report.Own.String(), LastSeen: report.LastSeen, Counts: []countStatus{}, dryRun: report.DryRun,
 	}
 	if report.Override != nil {
 		if s.Override = new(h.describeOverride(g, report.Override)); report.Ignored != nil {
@@ -232,9 +233,9 @@ func (h *handler) describeClient(g namedGuard, in input, client guard.Client, re
 	return s
 }
 
-// Suggestion returns a policy that has the client's counts, for the operator to edit.
+// Suggestion returns the policy that the client has, for the operator to edit. It is empty if that is not known.
 func (s *clientStatus) Suggestion() string {
-	if len(s.Counts) > 0 {
+	if len(s.Counts) > 0 && s.Counts[0].Limit != nil {
 		return s.Counts[0].Policy
 	}
 	return s.Policy

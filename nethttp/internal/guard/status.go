@@ -112,6 +112,8 @@ type Report struct {
 	Own core.Policy
 	// LastSeen tells that Own is from the client's last refusal, and may have changed since.
 	LastSeen bool
+	// DryRun tells that the rule refuses nobody, whatever the override.
+	DryRun   bool
 	Override *backend.Override
 	// Ignored is why the override does not apply to the client's own policy.
 	Ignored error
@@ -124,7 +126,7 @@ type Report struct {
 func (q Quota) Report(ctx context.Context) (report Report, err error) {
 	rule := q.set.rules[q.claim.Rule]
 	report.Own, report.Override = q.claim.Policy, q.set.Overrides().Find(rule.Name, q.claim.Key)
-	report.LastSeen = q.lastSeen
+	report.LastSeen, report.DryRun = q.lastSeen, rule.DryRun
 	policies := []core.Policy{report.Own}
 	if report.Override != nil {
 		var policy core.Policy
