@@ -101,7 +101,8 @@ func threeRules(peers ...redisLibrary) (libraries []redisLibrary) {
 	return libraries
 }
 
-const redisSlice = 60 * time.Millisecond
+// Many callers need a longer slice, because each slice starts its goroutines anew.
+const redisSlice, fewCallersSlice = 150 * time.Millisecond, 60 * time.Millisecond
 
 // A redisRow is one row of the table.
 type redisRow struct {
@@ -116,7 +117,11 @@ func compareOnRedis(b *testing.B, addrs []string, rows ...redisRow) {
 		for _, lib := range row.libraries {
 			contenders = append(contenders, lib.on(addresses(row.keys, ""), addrs...))
 		}
-		compare(row.name, load{size: row.keys, callers: row.callers, slice: redisSlice}.race(b, row.name, contenders...), thousandsASecond)
+		l := load{size: row.keys, callers: row.callers, slice: redisSlice}
+		if row.callers <= 32 {
+			l.slice = fewCallersSlice
+		}
+		compare(row.name, l.race(b, row.name, contenders...), thousandsASecond)
 	}
 }
 
