@@ -1,6 +1,7 @@
 package local
 
 import (
+	"slices"
 	"sync/atomic"
 
 	"github.com/ratelimit/ratelimit/core/backend"
@@ -58,15 +59,18 @@ func StopRepeating() {
 // enough to answer the others. That protects Redis from a client that floods. If it returns false, the
 // checks are unchanged.
 func (v *View) RepeatRefusal(checks []backend.Check, names []string) (refused bool) {
+	now := v.clock.micros()
+	if !slices.ContainsFunc(names, func(name string) bool { return now < v.shards[hashOf(name)%viewShards].repeatUntil.Load() }) {
+		return false
+	}
 	results := make([]backend.Result, 0, 4)
 	for i := range checks {
 		c, hash := &checks[i], hashOf(names[i])
 		shard, e := v.lock(hash)
-		// One check that was allowed cannot be a refusal. Leaving here saves the usual call a look at the clock.
-		known := e != nil && e.answer.valid && (len(checks) > 1 || !e.answer.allowed) && lastChangeOf(hash).Load() <= e.answer.changes
+		known := e != nil && e.answer.valid && lastChangeOf(hash).Load() <= e.answer.changes
 		var result backend.Result
 		if known {
-			result, known = e.repeat(c, v.clock.micros())
+			result, known = e.repeat(c, now)
 		}
 		shard.Unlock()
 		if !known {
@@ -82,7 +86,7 @@ func (v *View) RepeatRefusal(checks []backend.Check, names []string) (refused bo
 
 // repeat returns the Result that c gets when it is not charged, if the entry is enough to know it.
 func (e *entry) repeat(c *backend.Check, now int64) (r backend.Result, known bool) {
-	a, age, passed := &e.answer, now-e.sent, now-e.received
+	a, age, passed := &e.answer, now-e.sent, max(now-e.received, 0)
 	if age < 0 || age >= repeatFor || c.MayQueue != a.mayQueue || !c.Limit.Equal(e.limit) {
 		return r, false
 	}

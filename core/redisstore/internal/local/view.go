@@ -31,6 +31,9 @@ type View struct {
 type viewShard struct {
 	sync.Mutex
 	entries map[uint64]*entry // by the hash of the key's name
+	// repeatUntil is when the shard's last refusal can no longer be repeated. After that, a Take need not
+	// look at the entries.
+	repeatUntil atomic.Int64
 }
 
 // An entry is Redis's last answer about one key.
@@ -99,6 +102,9 @@ func (v *View) Record(calls []*script.Call, sent Mark) {
 					e = shard.add(hash, received)
 				}
 				*e = entry{item.Count, item.Limit, sent.time, received, reply, false, answerOf(call.Op, item, sent)}
+				if e.answer.valid && !item.Allowed {
+					shard.repeatUntil.Store(received + repeatFor)
+				}
 				if item.Limit.Algorithm == backend.Concurrency {
 					e.FullAfter = v.lease
 				}

@@ -21,7 +21,7 @@
 local MAX_EXACT, MAX_USED, MAX_DRAIN_TIME = 2 ^ 53, 2 ^ 50, 100 * 365 * 86400 * 1e6
 local EXPIRY_STEP = 8e6
 
-local call, format, match = redis.call, string.format, string.match
+local KEYS, call, format, match = KEYS, redis.call, string.format, string.match -- locals are faster than globals
 
 local input = cjson.decode(ARGV[1])
 local now = input.now

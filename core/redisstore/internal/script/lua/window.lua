@@ -2,8 +2,10 @@
 
 local MAX_WALK, skipEnded, skipUnits -- a window has few runs, so it always walks them
 
+local find = string.find
+
 local function readRuns(s, _, text)
-  local comma = text and string.find(text, ',', 1, true)
+  local comma = text and find(text, ',', 1, true)
   if not comma then
     s.older, s.cursor = '', 1
     return text
