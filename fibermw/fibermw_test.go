@@ -257,3 +257,20 @@ func TestARequestThatTimesOutCounts(t *testing.T) {
 	app.Get("/", timeout.New(func(fiber.Ctx) error { <-release; return nil }, timeout.Config{Timeout: time.Millisecond}))
 	serve(t, app).expect("GET /", 503, 429)
 }
+
+func TestTheAppsContextEndsAWaitAndReachesTheHandler(t *testing.T) {
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	for policy, statuses := range map[string][]int{"1/hour max-wait=2h": {200, 503}, "concurrency 1": {200, 200}} {
+		parsed, err := core.Parse(policy)
+		harness.Must(t, err)
+		app := fiber.New()
+		app.Use(func(c fiber.Ctx) error { c.SetContext(ended); return c.Next() }, fibermw.Limit(parsed, keyfuncs.IP()), func(c fiber.Ctx) error {
+			if c.Context().Err() == nil {
+				return errors.New("the handler has another context")
+			}
+			return nil
+		})
+		serve(t, app).expect("GET /", statuses...)
+	}
+}

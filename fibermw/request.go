@@ -19,13 +19,12 @@ func (e *exchange) Convert(whole bool) *http.Request {
 	if whole {
 		return e.convertWhole()
 	}
-	r := &e.narrow
-	if ctx := e.c.Context(); ctx != context.Background() {
-		*r = *r.WithContext(ctx)
-	}
-	r.Method = e.c.Method()
-	return r
+	e.narrow.Method = e.c.Method()
+	return &e.narrow
 }
+
+// Context implements adapter.Converter.
+func (e *exchange) Context() context.Context { return e.c.Context() }
 
 // Peer implements adapter.Converter.
 func (e *exchange) Peer() net.Addr { return e.fast.RemoteAddr() }

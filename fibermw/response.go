@@ -48,6 +48,7 @@ type responseWriter struct {
 	// inherited is a copy of the headers that earlier middleware has set.
 	inherited http.Header
 	texts     [3]numberText
+	line      []byte
 }
 
 // writer returns a writer whose Header has what the response has so far.
@@ -88,7 +89,11 @@ func (w *responseWriter) flushHeader() {
 		}
 	}
 	for name, values := range w.header {
-		if w.inherited == nil || !slices.Equal(values, w.inherited[name]) {
+		switch {
+		case w.inherited == nil && len(values) == 1: // names in a Header are canonical, and Add would convert them again
+			w.line = append(append(w.line[:0], name...), values[0]...)
+			h.SetCanonical(w.line[:len(name)], w.line[len(name):])
+		case !slices.Equal(values, w.inherited[name]):
 			for _, value := range values {
 				h.Add(name, value)
 			}

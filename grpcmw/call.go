@@ -42,11 +42,12 @@ func (c *call) Convert(whole bool) *http.Request {
 	if whole {
 		return c.convertWhole()
 	}
-	r := &c.narrow
-	*r = *r.WithContext(c.ctx)
-	r.Method = http.MethodPost
-	return r
+	c.narrow.Method = http.MethodPost
+	return &c.narrow
 }
+
+// Context implements adapter.Converter.
+func (c *call) Context() context.Context { return c.ctx }
 
 // Peer implements adapter.Converter.
 func (c *call) Peer() net.Addr {

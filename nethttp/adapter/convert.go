@@ -1,6 +1,7 @@
 package adapter
 
 import (
+	"context"
 	"net"
 	"net/http"
 
@@ -12,7 +13,7 @@ import (
 // longer than deciding it, so the guard asks only for the parts that its rules read.
 type Converter interface {
 	Framework
-	// Convert returns the request. Unless whole is set, it has only its Method, its context and an empty Header.
+	// Convert returns the request. Unless whole is set, it has only its Method and an empty Header.
 	// No user's function then gets the request, so the adapter may clear it and use it again when it is done
 	// with the Result.
 	Convert(whole bool) *http.Request
@@ -20,6 +21,8 @@ type Converter interface {
 	Header(name string) []string
 	// Peer returns the address of the connection's other end, or nil.
 	Peer() net.Addr
+	// Context returns the context of the request.
+	Context() context.Context
 }
 
 // A StringReuser is a Framework whose values may be strings in reused memory. The guard copies the keys

@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"context"
 	"net"
 	"net/http"
 	"net/netip"
@@ -19,6 +20,7 @@ type Converter interface {
 	Convert(whole bool) *http.Request
 	Header(name string) []string
 	Peer() net.Addr
+	Context() context.Context
 }
 
 // parts is what the rules read of a request: the whole, or else only some of its headers.
@@ -26,6 +28,8 @@ type parts struct {
 	whole bool
 	// address tells that a key has the address in it. If none does, it is read only when a key is empty.
 	address bool
+	// context tells that a key, a wait, the store or an observer may use the context.
+	context bool
 	// adviceHeaders are read only after a refusal.
 	headers, adviceHeaders []string
 }
@@ -36,10 +40,12 @@ func (s *RuleSet) partsRead() (read parts) {
 	if s.needs&request.UserFunc != 0 || s.changesRequest || slices.ContainsFunc(slices.Concat(config.OnRefused, config.OnError), takesRequest) {
 		return parts{whole: true}
 	}
+	read.context = s.needs&request.Values != 0 || len(config.Core) > 0
 	for _, r := range s.rules {
 		if r.key == nil { // an error, which compile reports
 			continue
 		}
+		read.context = read.context || r.Policy.Waits() || len(r.Overrides) > 0
 		read.address = read.address || r.key.IP != nil
 		for _, field := range slices.Concat(r.key.Fields, r.address.Fields) {
 			if !field.Narrow {
@@ -58,10 +64,25 @@ func union(a, b []string) []string {
 // DecideConverted is Decide for a request that is not net/http's.
 func (s *RuleSet) DecideConverted(c Converter, res *Result) {
 	r := c.Convert(s.parts.whole)
+	if s.parts.whole {
+		s.Decide(r, c, res)
+		return
+	}
 	if addHeaders(r, c, s.parts.headers); s.parts.address {
 		addAddress(r, c)
 	}
-	s.Decide(r, c, res)
+	if s.parts.context || s.overrides.Active() {
+		addContext(r, c)
+	}
+	if s.Decide(r, c, res); res.NeedsServe() {
+		addContext(r, c)
+	}
+}
+
+func addContext(r *http.Request, from Converter) {
+	if ctx := from.Context(); ctx != context.Background() {
+		*r = *r.WithContext(ctx)
+	}
 }
 
 // withAdviceHeaders returns the request, with the headers that show whether its address may be a proxy's.
