@@ -83,8 +83,9 @@ func (res *Result) appendClaims(claims []core.Claim, r, raw *http.Request) ([]co
 	s := res.set
 	inDoubt := false
 	for i, rule := range s.rules {
-		applies, plainly := true, true
+		plainly := true
 		if rule.When != nil {
+			var applies bool
 			if applies, plainly = res.admission.Possibly(rule.When, r, true); !applies && (raw == r || !rule.When(raw)) {
 				continue
 			}

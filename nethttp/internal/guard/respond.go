@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 
 	"github.com/felixge/httpsnoop"
 
@@ -90,12 +91,12 @@ func (res *Result) respondAsUserSays(w http.ResponseWriter) (answered bool, err 
 		return false, nil
 	}
 	refusal := res.Refusal()
-	for i := len(responders) - 1; i >= 0; i-- {
-		if respond := responders[i].HTTP; respond != nil {
+	for _, responder := range slices.Backward(responders) {
+		if respond := responder.HTTP; respond != nil {
 			res.respondOverHTTP(respond, w, refusal)
 			return true, nil
 		}
-		if answered, err := responders[i].Native(res.framework, refusal); answered {
+		if answered, err := responder.Native(res.framework, refusal); answered {
 			return true, err
 		}
 	}
