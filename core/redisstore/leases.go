@@ -83,5 +83,5 @@ func (s *Store) renew() {
 
 // post renews a lease or, if the cost is negative, ends it. Nobody waits for the answer.
 func (n *node) post(lease backend.Check, name string) {
-	n.queue.Submit(&script.Call{Op: backend.Settle, Items: []script.Item{{Check: lease, Name: name}}}, 1)
+	n.submit(&script.Call{Op: backend.Settle, Items: []script.Item{{Check: lease, Name: name}}})
 }

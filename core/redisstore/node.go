@@ -81,7 +81,7 @@ func (n *node) do(ctx context.Context, op backend.Op, checks []backend.Check, na
 		if cause := n.queue.Outage(); cause != nil {
 			return attempt{node: n, call: call, err: cause, outcome: local.NotApplied}
 		}
-		a := n.await(call, n.queue.Submit(call, len(checks)))
+		a := n.await(call, n.submit(call))
 		if a.err == nil || a.running != nil || call.Err == nil || errors.Is(a.err, errSharded) {
 			return a
 		}
@@ -99,6 +99,14 @@ func (n *node) do(ctx context.Context, op backend.Op, checks []backend.Check, na
 			return a
 		}
 	}
+}
+
+// submit queues a call. It may time out before its sender has begun, and the probe then needs a key already.
+func (n *node) submit(call *script.Call) *batch {
+	if n.lastKey.Load() == nil {
+		n.lastKey.Store(new(call.Items[0].Name))
+	}
+	return n.queue.Submit(call, len(call.Items))
 }
 
 func (n *node) await(call *script.Call, b *batch) attempt {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"net/http/httptest"
+	"runtime"
 	"strconv"
 	"sync"
 	"testing"
@@ -262,6 +263,19 @@ func TestASlowLinkIsNotAnOutage(t *testing.T) {
 func TestTheShortestTimeoutsCanSucceed(t *testing.T) {
 	lim := limiter(t, redisstore.New(redistest.Start(t).Client(), redisstore.WithTimeout(4*time.Millisecond), quiet), roomy)
 	eventually(t, "Redis decides", func() bool { return !allow(t, lim, "k").Degraded })
+}
+
+// With more threads than cores, some of these calls time out before their sender has begun.
+func TestAStoresFirstCallMayTimeOutAtOnce(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(4 * runtime.NumCPU()))
+	client := redistest.Start(t).Client()
+	together(8, func(int) {
+		for range 100 {
+			lim := limiter(t, redisstore.New(client, redisstore.WithTimeout(time.Millisecond), quiet), roomy)
+			d, err := lim.Allow(t.Context(), "k")
+			equal(t, "admitted, or in a backlog", d.Allowed || errors.Is(err, core.ErrUnavailable), true)
+		}
+	})
 }
 
 func TestExhaustedKeysStayRefusedHoweverTheyWereSeen(t *testing.T) {

@@ -87,7 +87,7 @@ func (s *Store) pay(names []string, wanted func(*node) bool) (err error) {
 		payments = s.fallback.TakePayments(payments[:0], name)
 		for _, p := range payments {
 			call := &script.Call{Op: backend.Settle, Items: []script.Item{p.Item()}}
-			all = append(all, submitted{p, n, call, n.queue.Submit(call, 1)})
+			all = append(all, submitted{p, n, call, n.submit(call)})
 		}
 	}
 	for _, p := range all {
