@@ -98,6 +98,20 @@ func TestAnErrorThatDoesNotPassIsNamedAgainAndAgain(t *testing.T) {
 	}
 }
 
+// The script charges the fixed window, and is then stopped at the log's first write.
+func TestAScriptThatIsStoppedHalfWayIsNotSentAgain(t *testing.T) {
+	const user = "user ratelimit on >PASSWORD ~* +@all"
+	for _, config := range [][]string{{user + " -zadd"}, {`rename-command ZADD ""`, user}} {
+		server := redistest.Start(t, config...)
+		store := redisstore.New(clientAs(t, server.Addr, "PASSWORD"), quiet, patient)
+		equal(t, "admitted", burst(t, limiter(t, store, core.All(roomy, core.SlidingLog(100, time.Hour))), "k", 10), 10)
+		time.Sleep(600 * time.Millisecond) // time for two more rounds of payments
+		if got := used(t, server, roomy, "k"); got == 0 || got > 10 {
+			t.Errorf("%q: Redis counts %d of 10 requests", config, got)
+		}
+	}
+}
+
 func TestKeysOutsideTheACLAffectNoOthers(t *testing.T) {
 	log := new(logRecords)
 	store := redisstore.New(clientAs(t, redistest.Start(t, documentedUser(t)).Addr, "PASSWORD"), log.option(), patient)

@@ -19,6 +19,9 @@ const (
 	replyLost errorKind = iota
 	// badCall is an error reply about this call. It may have run in part.
 	badCall
+	// commandRefused means that a script may not use one of its commands. The script has run up to there, and
+	// the error counts against the node.
+	commandRefused
 
 	// The call has not run after any of these.
 
@@ -32,7 +35,7 @@ const (
 	nodeFailed
 )
 
-func (k errorKind) mayHaveRun() bool { return k == replyLost || k == badCall }
+func (k errorKind) mayHaveRun() bool { return k == replyLost || k == badCall || k == commandRefused }
 
 // notSent is the error of a call whose script was never sent.
 type notSent struct{ error }
@@ -59,6 +62,8 @@ func kindOf(err error) errorKind {
 		return nodeBusy
 	case isKeyDenied(err):
 		return keyDenied
+	case isDeniedInScript(err), isUnknownInScript(err):
+		return commandRefused
 	case causeOf(err) != "", errors.Is(err, redis.ErrClosed):
 		return nodeFailed
 	case isReply:
@@ -74,9 +79,9 @@ func causeOf(err error) string {
 		return "Redis does not accept the client's user name or password"
 	case isKeyDenied(err):
 		return "the ACL of the Redis user does not allow the store's keys"
-	case redis.IsPermissionError(err), replyHas(err, "can't run this command"), replyHas(err, "ACL failure"):
+	case redis.IsPermissionError(err), isDeniedInScript(err):
 		return "the ACL of the Redis user lacks a command that the store needs, such as TIME or EVALSHA"
-	case replyHas(err, "Unknown Redis command"), replyHas(err, "Unknown command"), replyHas(err, "unknown command"):
+	case isUnknownInScript(err), replyHas(err, "unknown command"):
 		return "Redis lacks a command that the store needs; if that is TIME, use redisstore.WithClock(time.Now)"
 	case isReadOnly(err):
 		return "Redis is a read-only replica; connect to its master"
@@ -97,3 +102,11 @@ func replyHas(err error, text string) bool {
 func isReadOnly(err error) bool      { return replyHas(err, "READONLY") }
 func isScriptMissing(err error) bool { return redis.HasErrorPrefix(err, "NOSCRIPT") }
 func isKeyDenied(err error) bool     { return redis.IsPermissionError(err) && replyHas(err, "to access") }
+
+func isDeniedInScript(err error) bool {
+	return replyHas(err, "can't run this command") || replyHas(err, "ACL failure")
+}
+
+func isUnknownInScript(err error) bool {
+	return replyHas(err, "Unknown Redis command") || replyHas(err, "Unknown command")
+}

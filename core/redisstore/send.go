@@ -74,7 +74,7 @@ func (n *node) healthOf(calls []*script.Call) error {
 			continue
 		}
 		switch last = c.Err; kindOf(last) {
-		case replyLost, nodeFailed:
+		case replyLost, commandRefused, nodeFailed:
 			failure = last
 		case badCall, keyDenied:
 			n.Failed(last)
