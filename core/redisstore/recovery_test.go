@@ -133,6 +133,27 @@ func TestReplicasShareWhatWasLeft(t *testing.T) {
 	}
 }
 
+func TestACostAboveThisReplicasShareCountsInFull(t *testing.T) {
+	clock := new(fakeClock).option()
+	for _, p := range hourly(100) {
+		r := startReplica(t, clock, redisstore.WithReplicas(4))
+		r.hang()
+		lim := limiter(t, r, p)
+		settle(t, r.admit(p, 80), 0)
+		settle(t, r.admit(p, 80), 70)
+		equal(t, p.String()+": admitted beyond the share", burst(t, lim, "k", 5), 0)
+		r.resume()
+		awaitUse(t, r.server, p, "k", 70, clock)
+	}
+}
+
+func TestPermitsAboveThisReplicasShareAreAllReleased(t *testing.T) {
+	r, p := replica{Store: unreachable(redisstore.WithReplicas(4)), t: t}, core.Concurrency(8).MaxWait(0)
+	for range 3 {
+		settle(t, r.admit(p, 6), 0)
+	}
+}
+
 func TestACostSettledInAnOutageIsRecorded(t *testing.T) {
 	clock := new(fakeClock).option()
 	for _, p := range hourly(30_000) {

@@ -90,6 +90,7 @@ func (f *Fallback) Decide(op backend.Op, checks []backend.Check, names []string,
 		c, admitted := &checks[i], int64(0)
 		if op == backend.Take && asked[i].Cost > 0 && algo.Charged(checks, c) {
 			admitted = c.Cost
+			f.chargeExcess(c, asked[i])
 		}
 		if inFlight {
 			payments = append(payments, f.ledger.addInFlight(f.chargeOf(c, names[i], admitted), c.Cost))
@@ -98,6 +99,14 @@ func (f *Fallback) Decide(op backend.Op, checks []backend.Check, names []string,
 		}
 	}
 	return payments
+}
+
+// chargeExcess charges the part of an admitted cost that is above this replica's share, as debt.
+func (f *Fallback) chargeExcess(c *backend.Check, share backend.Check) {
+	if share.Cost, share.MayBan = c.Cost-share.Cost, false; share.Cost > 0 {
+		later := f.settleShare(share).ResetAfter - c.ResetAfter // a bucket now takes longer to drain
+		c.ResetAfter, c.Receipt = c.ResetAfter+later, c.Receipt+later
+	}
 }
 
 // Settle does a settlement that Redis has not confirmed, or one of a charge that Decide made. If inFlight
@@ -129,16 +138,24 @@ func (f *Fallback) Settle(checks []backend.Check, names []string, inFlight bool)
 // settleInMemory settles c, and returns a copy of it with the state of its count afterwards.
 func (f *Fallback) settleInMemory(c *backend.Check, name string) *backend.Check {
 	share, _ := f.restoreAll(backend.Settle, []backend.Check{*c}, []string{name})
-	f.apply(backend.Settle, share, f.now)
-	c.TurnReturned = share[0].TurnReturned
+	after := *c
+	after.Result = f.settleShare(share[0])
+	c.TurnReturned = after.TurnReturned
+	return &after
+}
 
-	withoutBan := *share[0].Limit
+// settleShare settles a check under this replica's share of its limit, and returns the state of its count afterwards.
+func (f *Fallback) settleShare(c backend.Check) backend.Result {
+	share := []backend.Check{c}
+	f.apply(backend.Settle, share, f.now)
+	returned := share[0].TurnReturned
+
+	withoutBan := *c.Limit
 	withoutBan.Ban = 0
 	share[0].Limit, share[0].Cost = &withoutBan, 0
 	f.apply(backend.Peek, share, f.now)
-	after := *c
-	after.Result = share[0].Result
-	return &after
+	share[0].TurnReturned = returned
+	return share[0].Result
 }
 
 // refundToRedis is for a charge that Redis made. It takes the units off the View's count too, unless an

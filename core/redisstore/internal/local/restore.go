@@ -21,11 +21,9 @@ func (f *Fallback) restoreAll(op backend.Op, checks []backend.Check, names []str
 	for i := range shares {
 		c := &shares[i]
 		c.Limit = divide(c.Limit, f.replicas)
-		// A cost that fits the whole quota takes all of a smaller share. Otherwise it could never pass.
-		if most := algo.Capacity(c.Limit, c.MayQueue); op != backend.Settle {
-			c.Cost = min(c.Cost, most)
-		} else if f.replicas > 1 {
-			c.Cost = max(c.Cost, -most)
+		// A cost that fits the whole quota asks for all of a smaller share. Otherwise it could never pass.
+		if op != backend.Settle {
+			c.Cost = min(c.Cost, algo.Capacity(c.Limit, c.MayQueue))
 		}
 
 		last := entry{inFallback: true}
