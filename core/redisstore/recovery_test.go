@@ -190,6 +190,21 @@ func TestRefundsReachRedisWheneverTheyAreMade(t *testing.T) {
 	}
 }
 
+func TestARefundInAnOutageGivesBackOnlyWhatStillCounts(t *testing.T) {
+	for _, p := range []core.Policy{core.TokenBucket(60, time.Hour), core.FixedWindow(60, time.Hour)} {
+		clock := new(fakeClock)
+		r := startReplica(t, clock.option())
+		long := r.admit(p, 60)
+		if clock.advance(50 * time.Minute); used(t, r.server, p, "k", clock.option()) == 60 { // the window is still full
+			must(t, limiter(t, r, p).Reset(t.Context(), "k"))
+		}
+		r.admit(p, 50)
+		r.hang()
+		settle(t, long, 0)
+		equal(t, p.String()+": admitted", burst(t, limiter(t, r, p), "k", 99), 10)
+	}
+}
+
 var login = core.SlidingLog(5, 15*time.Minute).Ban(time.Hour)
 
 func TestRightPasswordsDuringAHangCountNothing(t *testing.T) {

@@ -162,10 +162,10 @@ func (f *Fallback) settleShare(c backend.Check) backend.Result {
 // outage has already gone on from that count.
 func (f *Fallback) refundToRedis(c *backend.Check, name string, inFlight bool) Payment {
 	f.view.update(name, func(e *entry) {
-		if stillCounts := c.Receipt > e.At+f.now-e.received; stillCounts || c.Limit.Algorithm == backend.Concurrency {
-			e.Used, e.Freed = max(e.Used+c.Cost, 0), 0
+		if units := e.refundable(c, f.now); units > 0 {
+			e.Used, e.Freed = max(e.Used-units, 0), 0
 			if c.Limit.Algorithm == backend.Bucket {
-				e.FullAfter -= algo.DrainTime(c.Limit, -c.Cost)
+				e.FullAfter -= algo.DrainTime(c.Limit, units)
 			}
 		}
 	})
@@ -174,6 +174,21 @@ func (f *Fallback) refundToRedis(c *backend.Check, name string, inFlight bool) P
 	}
 	f.ledger.addRefund(name, c.Limit, refund{-c.Cost, c.Receipt})
 	return Payment{}
+}
+
+// refundable returns how many units of a refund Redis would surely give back now.
+func (e *entry) refundable(c *backend.Check, now int64) int64 {
+	l, timeLeft := c.Limit, c.Receipt-(e.At+now-e.received)
+	// These refund only the present window, or the last turn.
+	needsSameEnd := l.Algorithm == backend.FixedWindow || l.Algorithm == backend.WarmingBucket || l.Queue > 0
+	switch {
+	case l.Algorithm == backend.Concurrency:
+	case timeLeft <= 0, needsSameEnd && c.Receipt != e.At+e.FullAfter:
+		return 0
+	case l.Algorithm == backend.Bucket: // what has drained is not refunded
+		return int64(min(float64(-c.Cost), float64(timeLeft)*float64(l.Speed)/float64(l.Unit)))
+	}
+	return -c.Cost
 }
 
 // Reset forgets all that this process knows of the keys, and what it owes for them.
