@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -123,6 +124,28 @@ func TestKeysOutsideTheACLAffectNoOthers(t *testing.T) {
 		equal(t, "degraded", allow(t, lim, "k").Degraded, lim == denied)
 	})
 	log.await(t, "ERROR ratelimit: decisions are degraded: the ACL of the Redis user does not allow the store's keys")
+}
+
+func TestPaymentsThatTheACLRefusesDoNotFloodRedis(t *testing.T) {
+	const keys, callsPerPass, passPause = 3000, 300, 250 * time.Millisecond
+	server := redistest.Start(t, "user ratelimit on >PASSWORD ~other:* +@all")
+	lim := limiter(t, redisstore.New(clientAs(t, server.Addr, "PASSWORD"), quiet, patient), roomy)
+	for key := range keys {
+		allow(t, lim, strconv.Itoa(key))
+	}
+	refusals := func() int {
+		n, err := strconv.Atoi(server.Info("stats", "total_error_replies"))
+		must(t, err)
+		return n
+	}
+	start, before := time.Now(), refusals()
+	time.Sleep(3 * passPause)
+	if got, passes := refusals()-before, int(time.Since(start)/passPause)+2; got > passes*callsPerPass {
+		t.Errorf("with no requests, Redis refused %d calls in %d passes", got, passes)
+	}
+
+	must(t, server.Admin.Do(t.Context(), "acl", "setuser", "ratelimit", "~*").Err())
+	eventually(t, "every key is paid for", func() bool { return len(server.Admin.Keys(t.Context(), "*:fw:*").Val()) == keys })
 }
 
 func TestCheckAsksEveryNode(t *testing.T) {

@@ -45,8 +45,9 @@ func (s *Store) payAfter(pause time.Duration) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.scheduled.Store(false)
+		denied := make(deniedStems)
 		for names := range slices.Chunk(s.fallback.Owing(), keysPerRound) {
-			_ = s.pay(names, func(n *node) bool { return n.queue.Outage() == nil }) // it schedules its own retries
+			_ = s.pay(names, denied, func(n *node) bool { return n.queue.Outage() == nil }) // it schedules its own retries
 		}
 		if p.forget == nil {
 			p.forget = time.AfterFunc(keepPaid, s.fallback.ForgetPaid)
@@ -58,10 +59,10 @@ func (s *Store) payAfter(pause time.Duration) {
 // payBeforeRecovery pays a node whose breaker is still open. Callers are still admitted locally meanwhile,
 // so a second pass follows the first.
 func (s *Store) payBeforeRecovery(n *node) error {
-	deadline := time.Now().Add(longestRecovery)
+	deadline, denied := time.Now().Add(longestRecovery), make(deniedStems)
 	for range 2 {
 		for names := range slices.Chunk(s.fallback.Owing(), keysPerRound) {
-			if err := s.pay(names, func(other *node) bool { return other == n }); err != nil || time.Now().After(deadline) {
+			if err := s.pay(names, denied, func(other *node) bool { return other == n }); err != nil || time.Now().After(deadline) {
 				return err
 			}
 		}
@@ -69,8 +70,12 @@ func (s *Store) payBeforeRecovery(n *node) error {
 	return nil
 }
 
+// deniedStems is the rules whose keys the ACL has refused in one pass over the ledger. Their other keys wait
+// for the next pass, so that a wrong ACL does not make the store flood Redis.
+type deniedStems map[string]bool
+
 // pay sends what those keys owe, if their node is wanted. It returns an error if a node did not answer.
-func (s *Store) pay(names []string, wanted func(*node) bool) (err error) {
+func (s *Store) pay(names []string, denied deniedStems, wanted func(*node) bool) (err error) {
 	type submitted struct {
 		local.Payment
 		node  *node
@@ -81,7 +86,7 @@ func (s *Store) pay(names []string, wanted func(*node) bool) (err error) {
 	var payments []local.Payment
 	for _, name := range names {
 		n := s.nodeOf(name)
-		if !wanted(n) {
+		if !wanted(n) || denied[stemOf(name)] {
 			continue
 		}
 		payments = s.fallback.TakePayments(payments[:0], name)
@@ -94,6 +99,8 @@ func (s *Store) pay(names []string, wanted func(*node) bool) (err error) {
 		a := p.node.await(p.call, p.batch)
 		if a.running != nil {
 			err = a.err
+		} else if isKeyDenied(a.err) {
+			denied[stemOf(p.call.Items[0].Name)] = true
 		}
 		a.whenOver(func(outcome local.Outcome) {
 			if s.fallback.Resolve(p.Payment, outcome, p.call.Items[0].ChargeReceipt()) {
