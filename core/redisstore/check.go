@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -44,12 +45,12 @@ func (s *Store) checkAll(ctx context.Context) error {
 func (s *Store) checkNode(ctx context.Context, client redis.UniversalClient) error {
 	for n := range s.allNodes {
 		if name := n.lastKey.Load(); name != nil {
-			return s.probe(ctx, client, probeKey(*name))
+			return s.probe(ctx, client, s.probeKeyOn(ctx, client, stemOf(*name)))
 		}
 	}
 	// Before its first decision the store knows no limiter's name. An ACL may allow only the keys of one
 	// name, and then a script without keys is all that can be tried.
-	err := s.probe(ctx, client, s.prefix+formatVersion+"probe")
+	err := s.probe(ctx, client, s.probeKeyOn(ctx, client, s.prefix+formatVersion))
 	if !isKeyDenied(err) {
 		return err
 	}
@@ -58,4 +59,20 @@ func (s *Store) checkNode(ctx context.Context, client redis.UniversalClient) err
 		text = "return 1"
 	}
 	return client.Eval(ctx, text, nil).Err()
+}
+
+// probeKeyOn returns a key that begins with stem. On Cluster, the key belongs to that client's node: any
+// other node would only redirect the script, and not run it.
+func (s *Store) probeKeyOn(ctx context.Context, client redis.UniversalClient, stem string) (key string) {
+	const mostTags = 1 << 17 // enough to reach each of the 16,384 slots
+	node, _ := client.(singleClient)
+	for tag := range mostTags {
+		if key = stem + "{" + strconv.Itoa(tag) + "}:probe"; s.cluster == nil || node == nil {
+			break
+		}
+		if master, err := s.cluster.MasterForKey(ctx, key); err != nil || master.Options().Addr == node.Options().Addr {
+			break
+		}
+	}
+	return key
 }

@@ -160,6 +160,21 @@ func TestCheckAsksEveryNode(t *testing.T) {
 	}
 }
 
+func TestCheckWritesToEveryClusterMaster(t *testing.T) {
+	cluster := redistest.StartCluster(t, false)
+	fresh, inUse := redisstore.New(cluster.Client()), redisstore.New(cluster.Client(), patient)
+	allow(t, limiter(t, inUse, roomy), "k")
+	for _, node := range cluster {
+		must(t, node.Admin.ConfigSet(t.Context(), "maxmemory", "1").Err())
+		for _, store := range []*redisstore.Store{fresh, inUse} {
+			if err := store.Check(t.Context()); err == nil || !strings.Contains(err.Error(), "maxmemory") {
+				t.Errorf("Check returned %v", err)
+			}
+		}
+		must(t, node.Admin.ConfigSet(t.Context(), "maxmemory", "0").Err())
+	}
+}
+
 func TestCheckEndsWithItsContext(t *testing.T) {
 	proxy := redistest.Start(t).Proxy()
 	proxy.Dropping.Store(true)
