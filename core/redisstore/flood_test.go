@@ -115,6 +115,37 @@ func TestAnotherClientsFloodGivesNoExtraQuota(t *testing.T) {
 	equal(t, "admitted", admitted.Load(), 100)
 }
 
+func TestTheAppsOwnCommandsInThePoolAreNoOutage(t *testing.T) {
+	const connections = 4
+	server, p := redistest.Start(t, "hz 500"), core.FixedWindow(5, time.Hour) // so that BLPOP ends on time
+	use(t, server, p, "k", 5)
+	proxy := server.Proxy()
+	client := redistest.Closing(t, redis.NewClient(&redis.Options{Addr: proxy.Addr, PoolSize: connections}))
+	lim := limiter(t, redisstore.New(client, quiet, redisstore.WithTimeout(500*time.Millisecond)), p)
+
+	// Each command waits about a second for its connection.
+	ctx, stop := context.WithCancel(t.Context())
+	var app sync.WaitGroup
+	defer func() { stop(); _ = client.Close(); app.Wait() }()
+	for range 50 * connections {
+		app.Go(func() {
+			for ctx.Err() == nil {
+				client.Do(ctx, "blpop", "nothing", "0.02")
+			}
+		})
+	}
+	eventually(t, "commands wait for connections", func() bool { return client.PoolStats().WaitCount > 2*connections })
+	if d, err := lim.Allow(t.Context(), "k"); d.Allowed || d.Degraded {
+		t.Errorf("while Redis answers: got %+v, %v", d, err)
+	}
+
+	proxy.Paused.Store(true)
+	eventually(t, "a hang is still noticed", func() bool {
+		d, _ := lim.Allow(t.Context(), "other")
+		return d.Degraded
+	})
+}
+
 // One connection and a slow link make a backlog: Redis answers all the time, but too slowly for everyone.
 func TestALongBacklogIsAnErrorAndNoOutage(t *testing.T) {
 	for name, options := range map[string][]redisstore.Option{"by default": nil, "FailOpen": {redisstore.FailOpen()}} {

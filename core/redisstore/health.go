@@ -30,6 +30,17 @@ func (n *node) log(level slog.Level, message string, attrs ...slog.Attr) {
 	n.store.log().LogAttrs(context.Background(), level, "ratelimit: "+message, attrs...)
 }
 
+// ServesOthers implements [dispatch.Server]. The app's own commands can keep the store waiting for a connection.
+// A connection is used again only after its command was answered, so a silent node has waits but no hits.
+func (n *node) ServesOthers() bool {
+	if n.pool == nil {
+		return false
+	}
+	last := n.lastPoolStats
+	n.lastPoolStats = *n.pool.PoolStats()
+	return n.lastPoolStats.WaitCount != last.WaitCount && n.lastPoolStats.Hits != last.Hits
+}
+
 // Failed implements [dispatch.Server].
 func (n *node) Failed(err error) {
 	s := n.store

@@ -33,6 +33,10 @@ type node struct {
 	addr  string // empty for the default node
 	queue *dispatch.Queue[*script.Call]
 
+	// pool is nil if the node has no client of its own. lastPoolStats is guarded by the queue's lock.
+	pool          singleClient
+	lastPoolStats redis.PoolStats
+
 	layout knownLayout
 	// clockSkew is how far the node's clock is ahead of ours, in microseconds.
 	clockSkew atomic.Int64
@@ -52,8 +56,8 @@ func (s *Store) newNode(addr string, client redis.UniversalClient) *node {
 	}
 	n.layout.expire()
 	connections := maxInFlight
-	if single, ok := client.(singleClient); ok {
-		connections = max(min(connections, single.Options().PoolSize-spareConnections), 1)
+	if n.pool, _ = client.(singleClient); n.pool != nil {
+		connections = max(min(connections, n.pool.Options().PoolSize-spareConnections), 1)
 	}
 	n.queue = dispatch.New(n, s.timeout, connections)
 	return n

@@ -43,6 +43,10 @@ type Server[C any] interface {
 	// Probe returns nil if the breaker may close.
 	Probe() error
 
+	// ServesOthers tells whether, since it was last asked, connections have been waited for while the server
+	// answered their other users. The server is then not silent. It must not block or call the Queue.
+	ServesOthers() bool
+
 	// Failed reports each failure. It must not block or call the Queue.
 	Failed(err error)
 	// BreakerOpened is called before the first Probe, and BreakerClosed after the last.

@@ -47,6 +47,7 @@ func (s *fakeServer) NewSender() func(*Batch[call]) error {
 func (s *fakeServer) Probe() error        { return s.probe() }
 func (s *fakeServer) Failed(error)        { s.locked(func() { s.failures++ }) }
 func (s *fakeServer) BreakerOpened(error) { s.locked(func() { s.events = append(s.events, "opened") }) }
+func (*fakeServer) ServesOthers() bool    { return false }
 func (s *fakeServer) BreakerClosed()      { s.locked(func() { s.events = append(s.events, "closed") }) }
 
 // inBubble runs a test in fake time. It fails if a goroutine of the queue is left once the queue is idle.

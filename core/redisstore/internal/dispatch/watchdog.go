@@ -64,6 +64,9 @@ func (q *Queue[C]) releaseSilent(now time.Time, counted time.Duration) {
 	if len(q.inFlight) == 0 {
 		return
 	}
+	if q.server.ServesOthers() {
+		q.silence = stopwatch{countedUntil: now}
+	}
 	if q.silence.advance(now, counted) >= q.timeout {
 		q.server.Failed(ErrNoAnswer)
 		q.openBreaker(ErrNoAnswer) // first, so that the callers who are released find it open
