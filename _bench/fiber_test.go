@@ -67,7 +67,7 @@ func BenchmarkFiber(b *testing.B) {
 		work.config.Max, work.config.Expiration = work.quota, window
 		bare := func(c fiber.Ctx) error { return c.Next() }
 		if work.quota == 1 {
-			bare = func(c fiber.Ctx) error { c.Status(http.StatusTooManyRequests); return nil }
+			bare = func(c fiber.Ctx) error { return c.Status(http.StatusTooManyRequests).Send(nil) }
 		}
 		results := load{size: len(clients), callers: 1, refused: work.quota == 1}.race(b, work.row,
 			onFiber("bare", func() fiber.Handler { return bare }),

@@ -26,7 +26,9 @@ func BenchmarkOpenTelemetry(b *testing.B) {
 		return metric.WithAttributes(attribute.String("limiter", e.Name), attribute.String("rule", e.Rule),
 			attribute.String("outcome", string(e.Outcome)), attribute.Bool("dry_run", e.DryRun))
 	}
-	counterOf := func(p metric.MeterProvider) metric.Int64Counter { return must(p.Meter("bench").Int64Counter("decisions")) }
+	counterOf := func(p metric.MeterProvider) metric.Int64Counter {
+		return must(p.Meter("bench").Int64Counter("decisions"))
+	}
 
 	comparison("Counting one decision in OpenTelemetry (ns)")
 	const row = "One rule"
