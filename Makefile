@@ -52,7 +52,7 @@ $(LINT):
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 	mv bin/golangci-lint $@
 
-# About a quarter of an hour, with nothing else running. For one table: make bench TABLE=Middleware
+# About half an hour, with nothing else running. For one table: make bench TABLE=Middleware
 TABLE := .
 bench:
 	cd _bench && go test -run '^$$' -bench '$(TABLE)' -benchtime 1x -timeout 1h
