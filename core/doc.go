@@ -1,5 +1,5 @@
-// Package core decides whether a key may act now. It knows nothing of HTTP; for that, see nethttp,
-// ginmw and echomw.
+// Package core decides whether a key may act now. It knows nothing of HTTP; for that, see nethttp
+// and the adapters, such as ginmw.
 //
 // A [Policy] says how much is allowed, and a [Limiter] applies it to keys:
 //

@@ -19,7 +19,7 @@ const (
 	Banned  Outcome = "banned"
 	// Denied is the NoAccess policy.
 	Denied Outcome = "denied"
-	// Shed is a request that an Adaptive policy turned away.
+	// Shed is a request that an Adaptive policy refused because of overload.
 	Shed Outcome = "shed"
 	// Cancelled is a waiter whose context ended.
 	Cancelled Outcome = "cancelled"

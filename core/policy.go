@@ -143,8 +143,8 @@ func (p Policy) WarmUp(d time.Duration) Policy {
 }
 
 // MaxWait lets a request wait up to d instead of being refused. Without a queue, a waiter reserves
-// nothing and tries again, in no promised order. On an All it applies to the policy with a queue if
-// there is one, and else to each.
+// nothing and tries again. The waiters of one process pass in the order that they came. On an All,
+// MaxWait applies to the policy with a queue if there is one, and otherwise to each policy.
 func (p Policy) MaxWait(d time.Duration) Policy {
 	if p.IsAdaptive() {
 		return p.misused(errors.New("an adaptive policy has no max-wait setting, because waiting requests would add to the overload"))

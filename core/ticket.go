@@ -88,8 +88,8 @@ func (t *Ticket) SetCost(rule, cost int) error {
 	return nil
 }
 
-// MarkRefused tells an Adaptive policy that something later refused the request. It then does not take
-// that quick answer for the speed of the server. Call it before Close.
+// MarkRefused tells an Adaptive policy that something later refused the request. The policy then does not
+// mistake that quick answer for the speed of the server. Call it before Close.
 func (t *Ticket) MarkRefused() {
 	if t == nil {
 		return

@@ -19,7 +19,7 @@ type RuleDecision struct {
 	spec *spec
 }
 
-// Limited tells whether a count stands behind the decision. None does under Unlimited or Adaptive.
+// Limited tells whether the decision comes from a count. It is false under Unlimited and Adaptive.
 func (d RuleDecision) Limited() bool { return d.spec != nil }
 
 // Window returns the time in which the policy that the Decision describes grants its Limit. It is 0

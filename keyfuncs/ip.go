@@ -55,7 +55,7 @@ func TrustProxies(networks ...string) IPOption {
 // TrustHops takes the n-th address from the right of the forwarding header as the client, for proxies
 // whose number is fixed but whose addresses are not. If there are fewer, the peer is the client.
 //
-// Any peer is believed unless TrustProxies is also given, so nothing but the proxies must reach the app.
+// Any peer is trusted unless TrustProxies is also given. So make sure that only the proxies can reach the app.
 func TrustHops(n int) IPOption {
 	if n < 1 {
 		panic(fmt.Sprintf("ratelimit: keyfuncs.TrustHops(%d): give the number of addresses that your proxies add, 1 or more", n))

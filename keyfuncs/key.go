@@ -22,8 +22,8 @@ type Key interface {
 	Key(r *http.Request) (string, error)
 }
 
-// Func makes a Key of a function. On gin and echo, the request's context also holds the values set on
-// the framework's own.
+// Func makes a Key of a function. On gin, echo and Fiber, the request's context also holds the values
+// that were set on the framework's own context.
 type Func func(r *http.Request) (string, error)
 
 // Key calls f.

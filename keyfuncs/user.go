@@ -10,8 +10,8 @@ import (
 )
 
 // User counts by the value that the app's authentication stored under contextKey: in the request's
-// context, or with gin's or echo's Set. The value is a string, an integer, a fmt.Stringer or a pointer
-// to one; for anything else, use [Func].
+// context, with gin's or echo's Set, or in Fiber's Locals. The value is a string, an integer, a
+// fmt.Stringer or a pointer to one; for anything else, use [Func].
 func User[K comparable](contextKey K) Key {
 	var key any = contextKey
 	if key == nil || key == "" {

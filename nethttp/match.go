@@ -25,8 +25,8 @@ func Paths(paths ...string) func(*http.Request) bool {
 // Clients matches requests whose client, as ip finds it, is in any of the networks: CIDRs or single
 // addresses. It panics unless ip is from keyfuncs.IP and the networks parse.
 //
-// A peer that sends a forwarding header may be a proxy for someone else. Such doubt about the client
-// removes an exemption, and never a rule.
+// A peer that sends a forwarding header may be a proxy for someone else. Such a request gets the
+// stricter answer: a rule applies to it, and an exemption does not.
 func Clients(ip keyfuncs.Key, networks ...string) func(*http.Request) bool {
 	matches, err := match.Clients(ip, networks...)
 	if err != nil {

@@ -20,7 +20,7 @@ func WithStore(store core.Store, name string) Option {
 	return func(c *guard.Config) { c.Core = append(c.Core, core.WithStore(store, name)) }
 }
 
-// WithObserver calls observe with each rule's part in each decision. core/prommetrics has one ready.
+// WithObserver calls observe with each rule's part in each decision. core/prommetrics has an observer.
 func WithObserver(observe func(core.Event)) Option {
 	return func(c *guard.Config) { c.Core, c.Observed = append(c.Core, core.WithObserver(observe)), true }
 }
@@ -41,7 +41,7 @@ const (
 	IETF Headers = 2
 )
 
-// WithHeaders chooses the headers that describe the limit. A refusal always has Retry-After.
+// WithHeaders chooses the headers that describe the limit. It has no effect on Retry-After.
 func WithHeaders(headers Headers) Option {
 	return func(c *guard.Config) {
 		if c.XRateLimit, c.IETF = headers&XRateLimit != 0, headers&IETF != 0; headers > XRateLimit|IETF {

@@ -19,14 +19,14 @@ type Quota struct{ inner guard.Quota }
 // On gin, echo and Fiber, pass the adapter's Request(c).
 func (g *Guard) QuotaOf(r *http.Request, rule string) Quota { return Quota{g.inner().QuotaOf(r, rule)} }
 
-// Quota returns the quota of a client named by hand, with one value for each part of the rule's key, in
+// Quota returns the quota of the client that the values name. Give one for each part of the rule's key, in
 // order. So Join(User(k), IP()) takes a user and an address, and Global none. In a FirstOf, give "" for
 // the parts that the client lacks. For a keyfuncs.Func, give the text that it returns.
 func (g *Guard) Quota(rule string, values ...string) Quota {
 	return Quota{g.inner().Quota(rule, values...)}
 }
 
-// Under says which policy the client is on. A client named by hand needs it if the rule has PolicyFor.
+// Under says which policy the client is on. A Quota from [Guard.Quota] needs it if the rule has PolicyFor.
 func (q Quota) Under(policy core.Policy) Quota { return Quota{q.inner.Under(policy)} }
 
 // Peek tells what the client has used and has left, and whether one unit would pass. It charges nothing.

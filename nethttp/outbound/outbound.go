@@ -16,7 +16,7 @@ import (
 )
 
 // Transport returns a RoundTripper that sends requests through base at the pace of the policy, for each key.
-// A nil base is http.DefaultTransport. It panics if an argument is wrong, as a policy that is Adaptive or has a Ban is.
+// A nil base is http.DefaultTransport. It panics if an argument is wrong, or if the policy is Adaptive or has a Ban.
 //
 // A request waits in order for as long as its context allows, whatever the policy's Queue or MaxWait. Under
 // Concurrency, it holds its permit until the response's body is closed.
