@@ -101,3 +101,24 @@ func TestAFewCallersEachTakeOneRoundTrip(t *testing.T) {
 		eventually(t, "the call is sent before any is answered", func() bool { return inFlight.Load() > sent })
 	}
 }
+
+// A wrongIdleCount is a client whose count of idle connections is far too high.
+type wrongIdleCount struct{ *redis.Client }
+
+func (c wrongIdleCount) PoolStats() *redis.PoolStats {
+	stats := *c.Client.PoolStats()
+	stats.IdleConns = 500
+	return &stats
+}
+
+func TestNoMoreConnectionsArePingedThanThePoolHas(t *testing.T) {
+	server := redistest.Start(t)
+	proxy := server.Proxy()
+	client := redistest.Closing(t, redis.NewClient(&redis.Options{Addr: proxy.Addr, PoolSize: 100}))
+	r := replica{redisstore.New(wrongIdleCount{client}, quiet), t, server, proxy}
+	r.hang()
+	r.resume()
+	if stats := client.PoolStats(); stats.Hits+stats.Misses+stats.WaitCount >= uint32(client.Options().PoolSize) {
+		t.Errorf("one call and its probes used the pool too often: %+v", stats)
+	}
+}

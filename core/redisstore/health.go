@@ -146,13 +146,17 @@ func (n *node) closeDeadConnections() {
 	defer cancel()
 	client, stats := single.WithTimeout(min(n.store.timeout, longestPing)), single.PoolStats()
 	var pings sync.WaitGroup
-	for range stats.IdleConns {
+	for range idleConnections(stats.IdleConns, stats.TotalConns) {
 		pings.Go(func() { _ = client.Process(ctx, ping{redis.NewStatusCmd(ctx, "ping")}) })
 	}
-	for i := uint32(0); stats.PipelineStats != nil && i < stats.PipelineStats.IdleConns; i++ {
+	for i := uint32(0); stats.PipelineStats != nil && i < idleConnections(stats.PipelineStats.IdleConns, stats.PipelineStats.TotalConns); i++ {
 		pings.Go(func() {
 			_, _ = client.Pipelined(ctx, func(p redis.Pipeliner) error { return p.Process(ctx, ping{redis.NewStatusCmd(ctx, "ping")}) })
 		})
 	}
 	pings.Wait()
 }
+
+// idleConnections bounds a pool's count of them. While a client is being closed, that count can pass below
+// zero, and then reads as about four billion.
+func idleConnections(idle, total uint32) uint32 { return min(idle, total) }
