@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -31,7 +32,8 @@ func (e *exchange) Peer() net.Addr { return e.fast.RemoteAddr() }
 
 // Header implements adapter.Converter.
 func (e *exchange) Header(name string) []string {
-	if e.keepsHeaderCasing { // PeekAll would find only one spelling of the name
+	// PeekAll would find only one spelling of the name, and would add trailers to a proxy's header.
+	if e.keepsHeaderCasing || len(e.fast.Request.Header.PeekTrailerKeys()) > 0 {
 		return e.allHeaders()[name]
 	}
 	start := len(e.values)
@@ -65,7 +67,21 @@ func (e *exchange) allHeaders() http.Header {
 			header[name] = values[i : i+1 : i+1]
 		}
 	}
+	e.addTrailers(header)
 	return header
+}
+
+// addTrailers adds the trailers whose header is missing or empty. c.Get returns those, so authentication accepts a key there.
+func (e *exchange) addTrailers(header http.Header) {
+	from, trailers := &e.fast.Request.Header, http.Header{}
+	for _, key := range from.PeekTrailerKeys() {
+		if name := string(key); strings.Join(header.Values(name), "") == "" {
+			for _, value := range from.PeekAll(name) {
+				trailers.Add(name, string(value))
+			}
+		}
+	}
+	maps.Copy(header, trailers)
 }
 
 // A wholeRequest has a request and its parts, so that they take one allocation.

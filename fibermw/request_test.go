@@ -1,0 +1,67 @@
+package fibermw_test
+
+import (
+	"bufio"
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/gofiber/fiber/v3"
+
+	"github.com/ratelimit/ratelimit/fibermw"
+	"github.com/ratelimit/ratelimit/internal/harness"
+	"github.com/ratelimit/ratelimit/keyfuncs"
+)
+
+// expectChunked sends a chunked request with these header lines and trailer lines.
+func (s site) expectChunked(headers, trailers string, want int) {
+	s.Helper()
+	conn, err := net.Dial("tcp", strings.TrimPrefix(s.url, "http://"))
+	harness.Must(s, err)
+	defer conn.Close()
+	_, err = fmt.Fprintf(conn, "POST / HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n%s\r\n1\r\na\r\n0\r\n%s\r\n", headers, trailers)
+	harness.Must(s, err)
+	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+	harness.Must(s, err)
+	defer response.Body.Close()
+	if response.StatusCode != want {
+		s.Errorf("headers %q and trailers %q: got %d, want %d", headers, trailers, response.StatusCode, want)
+	}
+}
+
+// eachConversion runs a test on a key for which the request is converted in part, and on one that needs all of it.
+func eachConversion(t *testing.T, key keyfuncs.Key, test func(site)) {
+	for name, key := range map[string]keyfuncs.Key{"narrow": key, "whole": keyfuncs.Func(key.Key)} {
+		for _, keepsCasing := range []bool{false, true} {
+			t.Run(fmt.Sprint(name, " ", keepsCasing), func(t *testing.T) {
+				app := fiber.New(fiber.Config{DisableHeaderNormalizing: keepsCasing})
+				app.Use(fibermw.Limit(once, key), ok)
+				test(serve(t, app))
+			})
+		}
+	}
+}
+
+func TestATrailerDoesNotAddToAProxysHeader(t *testing.T) {
+	eachConversion(t, keyfuncs.IP(keyfuncs.TrustProxies("127.0.0.1"), keyfuncs.ProxyHeader("Forwarded")), func(s site) {
+		const fromProxy = "Forwarded: for=203.0.113.9\r\n"
+		s.expectChunked(fromProxy, "", 200)
+		s.expectChunked(fromProxy+"Trailer: Forwarded\r\n", "Forwarded: for=198.51.100.1\r\n", 429)
+		s.expectChunked("Trailer: Forwarded\r\n"+fromProxy, "Forwarded: for=198.51.100.2\r\n", 429)
+		s.expectChunked(fromProxy, "Forwarded: for=198.51.100.3\r\n", 429)
+	})
+}
+
+// Fiber's c.Get returns a trailer if there is no such header, so authentication accepts a key that is sent as one.
+func TestAKeyInATrailerCounts(t *testing.T) {
+	eachConversion(t, keyfuncs.Header("X-API-Key"), func(s site) {
+		s.expectChunked("X-API-Key: a\r\n", "", 200)
+		s.expectChunked("Trailer: X-API-Key\r\n", "X-API-Key: a\r\n", 429)
+		s.expectChunked("", "x-api-key: a\r\n", 429)
+		s.expectChunked("X-API-Key:\r\n", "X-API-Key: a\r\n", 400)
+		s.expectChunked("X-API-Key: a\r\nTrailer: X-API-Key\r\n", "", 429)
+		s.expectChunked("", "", 200) // the count for requests without a key is still unused
+	})
+}
