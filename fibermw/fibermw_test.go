@@ -250,6 +250,20 @@ func TestAStreamThatNoServerSendsFreesItsPermit(t *testing.T) {
 	harness.Eventually(t, "the permit is free", func() bool { runtime.GC(); return used(t, guard.Quota("only")) == 0 })
 }
 
+// The server skips the response if the connection has been closed and it cannot set the write deadline.
+func TestAStreamThatIsNotSentIsNotRead(t *testing.T) {
+	app, guard := fiber.New(fiber.Config{WriteTimeout: time.Minute}), guardOf(t, nethttp.Rule{Policy: core.Concurrency(1), Key: keyfuncs.Global()})
+	events, source := io.Pipe()
+	defer source.Close()
+	app.Get("/", fibermw.From(guard), func(c fiber.Ctx) error { return errors.Join(c.SendStream(events), c.Drop()) })
+	s := serve(t, app)
+	if response, err := s.client.Get(s.url); err == nil {
+		_ = response.Body.Close()
+		t.Fatal("the connection was not dropped")
+	}
+	harness.Eventually(t, "the permit is free", func() bool { return used(t, guard.Quota("only")) == 0 })
+}
+
 func TestARequestThatTimesOutCounts(t *testing.T) {
 	app, release := fiber.New(), make(chan struct{})
 	defer close(release)

@@ -45,7 +45,8 @@ func (e *exchange) atEnd(finish func(status int)) *ending {
 // Close implements io.Closer.
 func (end *ending) Close() error {
 	status := end.response.StatusCode()
-	if status == http.StatusOK && len(end.response.Body()) == 0 { // a response that has been reset looks like this
+	// A response that has been reset looks like this. Body would read a stream to its end, and it may have none.
+	if status == http.StatusOK && !end.response.IsBodyStream() && len(end.response.Body()) == 0 {
 		status = adapter.UnknownStatus
 	}
 	end.finish(status)
