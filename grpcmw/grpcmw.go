@@ -52,6 +52,9 @@ func Stream(guard *nethttp.Guard) grpc.StreamServerInterceptor {
 func Request(ctx context.Context) *http.Request {
 	c := &call{ctx: ctx}
 	c.method, _ = grpc.Method(ctx)
+	if l, ok := ctx.Value(limitsKey{}).(*limits); ok {
+		c.unknownService = l.unknownService
+	}
 	return adapter.Request(c.Convert(true), c)
 }
 
@@ -59,7 +62,7 @@ func serve(guard *nethttp.Guard, c *call, setTrailer func(metadata.MD), handle f
 	defer c.close()
 	l, stacked := c.ctx.Value(limitsKey{}).(*limits)
 	if !stacked {
-		l = &limits{Context: c.ctx}
+		l = &limits{Context: c.ctx, unknownService: c.unknownService}
 		c.ctx = l
 		defer func() {
 			if trailer := l.trailer(); len(trailer) > 0 {

@@ -137,6 +137,18 @@ func TestUnknownMethodsShareOneRoute(t *testing.T) {
 	unary.expect(t, conn, "another", codes.ResourceExhausted)
 }
 
+func TestAnUnknownMethodReadsTheQuotaThatItWasChargedTo(t *testing.T) {
+	guard := guardOf(t, nethttp.Rule{Policy: once, Key: keyfuncs.Route()})
+	unknown := grpc.UnknownServiceHandler(func(_ any, s grpc.ServerStream) error {
+		d, err := guard.QuotaOf(grpcmw.Request(s.Context()), "only").Peek(s.Context())
+		if err != nil || d.Used != 1 {
+			t.Errorf("%d are used, with the error %v; want 1", d.Used, err)
+		}
+		return status.Error(codes.NotFound, "")
+	})
+	unary.expect(t, dial(t, listen(t, echo, []*nethttp.Guard{guard}, unknown)), "one", codes.NotFound)
+}
+
 func TestCountsSeesTheHTTPStatusOfTheCode(t *testing.T) {
 	errs := []error{errors.New("plain"), context.DeadlineExceeded, fmt.Errorf("wrapped: %w", status.Error(codes.NotFound, ""))}
 	for code := range codes.Unauthenticated + 1 {

@@ -18,6 +18,8 @@ type limits struct {
 	// The usual call has only these three values, and needs no header.
 	limit, remaining, reset int64
 	header                  http.Header
+	// unknownService is that of the call, for Request.
+	unknownService bool
 }
 
 type limitsKey struct{}
