@@ -65,3 +65,22 @@ func TestAKeyInATrailerCounts(t *testing.T) {
 		s.expectChunked("", "", 200) // the count for requests without a key is still unused
 	})
 }
+
+// In both forms, net/http's FormValue would not find "ann".
+func TestAFormFieldInALocalCountsAsTheHandlerReadsIt(t *testing.T) {
+	app := fiber.New()
+	app.Use(func(c fiber.Ctx) error {
+		c.Locals("account", c.FormValue("user"))
+		return c.Next()
+	}, fibermw.Limit(once, keyfuncs.User("account")), ok)
+	s := serve(t, app)
+	s.expect("POST /?user=ann", 200)
+	for _, form := range []struct{ query, body, encoding string }{{"?user=ann", "user=bob", "identity"}, {"", "user=ann", "gzip"}} {
+		r, err := http.NewRequest(http.MethodPost, s.url+form.query, strings.NewReader(form.body))
+		harness.Must(t, err)
+		r.Header = http.Header{"Content-Type": {fiber.MIMEApplicationForm}, "Content-Encoding": {form.encoding}}
+		if status, _ := s.do(r); status != http.StatusTooManyRequests {
+			t.Errorf("%+v: got %d, want 429", form, status)
+		}
+	}
+}
