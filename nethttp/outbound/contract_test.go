@@ -7,6 +7,8 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -167,5 +169,39 @@ func TestWrongArgumentsAreNamed(t *testing.T) {
 			}()
 			build()
 		}()
+	}
+}
+
+func TestAReverseProxyIsPacedByItsTargetAndNotByItsClientsHostHeader(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		v, proxy := newVendor(), httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: "vendor"})
+		var hosts []string
+		proxy.Transport = outbound.Transport(roundTripFunc(func(r *http.Request) (*http.Response, error) {
+			hosts = append(hosts, r.Host)
+			return v.RoundTrip(r)
+		}), core.LeakyBucket(1, time.Second), keyfuncs.Host())
+		for _, host := range []string{"a", "b"} {
+			proxy.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "http://"+host+"/", nil))
+		}
+		if v.wantTimes(t, 0, time.Second); strings.Join(hosts, " ") != "a b" {
+			t.Errorf("the Host headers became %q", hosts)
+		}
+	})
+}
+
+func TestABodyThatTheKeyReadsAndPutsBackIsSent(t *testing.T) {
+	byBody := keyfuncs.Func(func(r *http.Request) (string, error) {
+		body, err := io.ReadAll(r.Body)
+		r.Body = io.NopCloser(strings.NewReader(string(body)))
+		return string(body), err
+	})
+	echo := roundTripFunc(func(r *http.Request) (*http.Response, error) { return &http.Response{Body: r.Body}, nil })
+	r := httptest.NewRequest(http.MethodPost, "http://vendor/", strings.NewReader("order"))
+	r.Host = "" // as after a redirect
+	response, err := outbound.Transport(echo, core.Unlimited(), byBody).RoundTrip(r)
+	harness.Must(t, err)
+	defer response.Body.Close()
+	if sent, _ := io.ReadAll(response.Body); string(sent) != "order" {
+		t.Errorf("the body that was sent is %q", sent)
 	}
 }

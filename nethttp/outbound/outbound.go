@@ -47,7 +47,7 @@ type transport struct {
 func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	ctx := r.Context()
 	var ticket *core.Ticket
-	key, err := t.keyOf(r)
+	key, r, err := t.keyOf(r)
 	if err == nil {
 		ticket, err = t.pacer.Acquire(ctx, key)
 	}
@@ -73,16 +73,18 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	return response, nil
 }
 
-func (t *transport) keyOf(r *http.Request) (string, error) {
-	if r.Host == "" && r.URL != nil { // as after a redirect, or in a reverse proxy
+// keyOf also returns the request to send, since a key that reads the body puts another in its place.
+func (t *transport) keyOf(r *http.Request) (key string, send *http.Request, err error) {
+	// Host is empty after a redirect. In a request that a reverse proxy passes on, it is whatever the client sent.
+	if host := r.Host; (host == "" || r.RequestURI != "") && r.URL != nil {
 		r = r.WithContext(r.Context())
 		r.Host = r.URL.Host
+		defer func() { r.Host = host }()
 	}
-	key, err := t.key.Read(r, nil)
-	if err != nil {
-		return "", fmt.Errorf("ratelimit: the key of an outgoing request: %w", err)
+	if key, err = t.key.Read(r, nil); err != nil {
+		return "", r, fmt.Errorf("ratelimit: the key of an outgoing request: %w", err)
 	}
-	return key, nil
+	return key, r, nil
 }
 
 // CloseIdleConnections is called by the http.Client's method of that name.
