@@ -73,13 +73,14 @@ func (p *Pacer) Acquire(ctx context.Context, key string) (*Ticket, error) {
 		}
 	}
 
+	var ticket *Ticket
+	if err == nil && p.policy.def.hasPermits {
+		ticket = g.newTicket(claims, checks, nil)
+	}
 	if g.observers != nil {
-		g.report(ctx, claims, checks, nil, took, err)
+		closeOnPanic(ctx, ticket, func() { g.report(ctx, claims, checks, nil, took, err) })
 	}
-	if err != nil || !p.policy.def.hasPermits {
-		return nil, err
-	}
-	return g.newTicket(claims, checks, nil), nil
+	return ticket, err
 }
 
 // awaitGrant waits until one call is charged, its turn has come, and the key is not paused.

@@ -144,3 +144,16 @@ func TestWorkersShareOnePace(t *testing.T) {
 		v.wantTimes(t, 0, 500*ms, 1000*ms, 1500*ms, 2000*ms, 2500*ms)
 	})
 }
+
+func TestAnObserversPanicFreesThePermit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var once sync.Once
+		client := newVendor().client(core.Concurrency(1), core.WithObserver(func(core.Event) { once.Do(func() { panic(errBroken) }) }))
+		func() {
+			defer func() { _ = recover() }()
+			_, _ = get(t.Context(), client, "http://vendor/")
+		}()
+		client.Timeout = time.Minute
+		mustGet(t, client, "http://vendor/")
+	})
+}
