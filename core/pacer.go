@@ -24,6 +24,8 @@ type grant struct {
 	checks []backend.Check
 	took   timing
 	err    error
+	// reserved tells that the checks were charged before their turn came.
+	reserved bool
 }
 
 // NewPacer returns a Pacer, or an error that names everything that is wrong in the policy and the options.
@@ -71,6 +73,9 @@ func (p *Pacer) Acquire(ctx context.Context, key string) (*Ticket, error) {
 		if took.waited = time.Since(start); ctxErr != nil {
 			err = ctxErr
 		}
+		if granted.reserved && err == nil {
+			p.moveCharges(checks)
+		}
 	}
 
 	var ticket *Ticket
@@ -93,7 +98,7 @@ func (p *Pacer) awaitGrant(ctx context.Context, key string) (granted grant, ok b
 			}
 		}
 		granted = grant{checks: checks}
-		ok, granted.err = p.takeUnlessPaused(ctx, checks, &granted.took)
+		ok, granted.err = p.takeUnlessPaused(ctx, &granted)
 		if ok || errors.Is(granted.err, ErrUnavailable) {
 			return granted, true
 		}
@@ -102,8 +107,8 @@ func (p *Pacer) awaitGrant(ctx context.Context, key string) (granted grant, ok b
 }
 
 // takeUnlessPaused makes one attempt for awaitGrant. The last of the checks is that of the pause.
-func (p *Pacer) takeUnlessPaused(ctx context.Context, checks []backend.Check, took *timing) (taken bool, err error) {
-	g := p.group
+func (p *Pacer) takeUnlessPaused(ctx context.Context, granted *grant) (taken bool, err error) {
+	g, checks, took := p.group, granted.checks, &granted.took
 	turn, err := g.takeInOrder(ctx, checks, took)
 	if err != nil {
 		return false, err
@@ -118,6 +123,7 @@ func (p *Pacer) takeUnlessPaused(ctx context.Context, checks []backend.Check, to
 	if turn == nil {
 		return true, nil
 	}
+	granted.reserved = true
 	if err := g.awaitTurn(ctx, turn, checks, took); err != nil {
 		return false, err
 	}
@@ -129,6 +135,26 @@ func (p *Pacer) takeUnlessPaused(ctx context.Context, checks []backend.Check, to
 		return false, err
 	}
 	return true, nil
+}
+
+// moveCharges makes a call that has waited for its turn count from now under the policy's other rates.
+// Otherwise it could count in one window and be made in the next. The caller does not wait for the store.
+func (p *Pacer) moveCharges(checks []backend.Check) {
+	var charges, refunds []backend.Check
+	for i := range checks {
+		if c := &checks[i]; c.Cost > 0 && !takesTurn(c) && !holdsPermits(c) {
+			charges = append(charges, backend.Check{Scope: c.Scope, Limit: c.Limit, Key: c.Key, Cost: c.Cost})
+			refunds = append(refunds, algo.Refund(*c))
+		}
+	}
+	if len(charges) == 0 {
+		return
+	}
+	go func() { // the charge is first, so that the call always counts
+		if ctx := context.Background(); p.group.apply(ctx, backend.Settle, charges) == nil {
+			_ = p.group.giveBack(ctx, backend.Settle, refunds) // the store reports its own failures
+		}
+	}()
 }
 
 // returnGrant refunds a call that will not be made.

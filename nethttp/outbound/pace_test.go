@@ -157,3 +157,12 @@ func TestAnObserversPanicFreesThePermit(t *testing.T) {
 		mustGet(t, client, "http://vendor/")
 	})
 }
+
+func TestARequestCountsInTheWindowInWhichItIsSent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		time.Sleep(24*time.Hour - 500*ms) // fake time starts at midnight
+		v := newVendor()
+		startInOrder(t, 5, v.client(core.All(core.LeakyBucket(1, time.Second), core.Calendar(3, core.Day, time.UTC))))()
+		v.wantTimes(t, 0, time.Second, 2*time.Second, 3*time.Second, 24*time.Hour+500*ms)
+	})
+}

@@ -157,3 +157,22 @@ func TestALongPauseIsStoredOnRedis(t *testing.T) {
 		t.Errorf("the pause is kept for %v", life)
 	}
 }
+
+func TestAWaitingRequestIsCountedOnceOnRedis(t *testing.T) {
+	quota := core.SlidingLog(100, time.Hour)
+	shared := core.WithStore(redisstore.New(redistest.Start(t).Client(), redisstore.WithTimeout(10*time.Second)), "vendor")
+	client := newVendor().client(core.All(core.LeakyBucket(50, time.Second), quota), shared)
+	for range 10 {
+		mustGet(t, client, "http://vendor/")
+	}
+	limiter, err := core.New(quota, shared)
+	harness.Must(t, err)
+	for deadline := time.Now().Add(10 * time.Second); ; time.Sleep(10 * ms) { // the last charge may still be moving
+		d, err := limiter.Peek(t.Context(), "vendor")
+		if harness.Must(t, err); d.Used == 10 {
+			return
+		} else if time.Now().After(deadline) {
+			t.Fatalf("10 requests were counted as %d", d.Used)
+		}
+	}
+}
