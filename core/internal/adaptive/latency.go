@@ -122,6 +122,11 @@ func (l *latencyLimit) done(p Permit, now time.Duration, inFlight int) {
 		}
 		return
 	}
+	// A stream that began long before the window says nothing of the limit. Its length would become the typical
+	// latency, and so the time until the next decision. If all requests are slow, the window waits for newer ones.
+	if l.phase != watching && !l.dryRun && p.start < w.start-l.streamAge() {
+		return
+	}
 	w.add(p.route, now-p.start)
 	if !l.windowIsComplete(now) {
 		return
@@ -212,5 +217,8 @@ func (l *latencyLimit) setLimit(limit float64) {
 
 func (l *latencyLimit) setTypical(logLatency float64) {
 	l.typical = fromLog(logLatency)
-	l.maxAge = max(minMaxAge, 4*l.typical)
+	l.maxAge = l.streamAge()
 }
+
+// streamAge is the age from which a request is taken for a stream.
+func (l *latencyLimit) streamAge() time.Duration { return max(minMaxAge, 4*l.typical) }

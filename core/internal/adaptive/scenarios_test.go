@@ -232,3 +232,18 @@ func TestSeventyPercentOfCapacity(t *testing.T) {
 		check(t, name, sc, goal{from: 1, admitted: 0.999})
 	}
 }
+
+// A proxy that restarts ends all of its streams at once.
+func TestStreamsThatEndUnderOverloadDoNotProlongIt(t *testing.T) {
+	const cut = 70 * sec
+	untilCut := func(s *simulation) time.Duration {
+		if s.now < cut && s.random.IntN(10) > 0 {
+			return cut - s.now + exponential(100*ms)(s)
+		}
+		return exponential(100 * sec)(s)
+	}
+	flows := []flow{{rate: 100, pool: query}, {from: 60 * sec, to: 80 * sec, rate: 800, pool: query}, {rate: 5, sleep: untilCut}}
+	goals := []goal{{from: cut + 3*sec, to: 80 * sec, goodput: 0.8 * poolCapacity}, {from: 85 * sec, admitted: 0.999}}
+	check(t, "routes", scenario{length: 110 * sec, flows: flows}, goals...)
+	check(t, "no route", scenario{length: 110 * sec, flows: flows, noRoutes: true}, goals...)
+}
