@@ -150,7 +150,7 @@ func (p *adaptivePermit) wouldShedClaim(claim int) bool {
 // peekAdaptive describes a rule's controller: its Used is the requests in flight.
 func (g *Group) peekAdaptive(rule int) Decision {
 	c := g.adaptive[rule].get()
-	d := Decision{Limit: c.Limit(), Used: c.InFlight()}
+	d := Decision{Limit: c.Limit(c.now()), Used: c.InFlight()}
 	if d.Limit == 0 {
 		d.Limit = math.MaxInt
 	}
@@ -175,7 +175,7 @@ func (m *Monitor) AdaptiveLimits() (limits []AdaptiveLimit) {
 	defer m.mu.Unlock()
 	for name, rule := range m.adaptive {
 		if c := rule.controller.Load(); c != nil {
-			limits = append(limits, AdaptiveLimit{name, c.Limit(), c.InFlight()})
+			limits = append(limits, AdaptiveLimit{name, c.Limit(c.now()), c.InFlight()})
 		}
 	}
 	return limits

@@ -103,11 +103,15 @@ func (c *Controller) Cancel(p Permit) {
 
 // Limit returns the present limit on requests in flight or, if the CPU is the bottleneck, on requests
 // that wait for it. It returns 0 when there is no overload, and so no limit.
-func (c *Controller) Limit() int {
+func (c *Controller) Limit(now time.Duration) int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.cpu.overloaded {
+	// Only a request lifts a limit, and none may have come since the overload.
+	if c.cpu.overloaded && !c.cpu.idle(now) {
 		return c.cpu.gate.limit
+	}
+	if c.latency.liftIsDue(now) {
+		return 0
 	}
 	return c.latency.gate.limit
 }

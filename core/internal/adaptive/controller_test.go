@@ -46,8 +46,8 @@ func TestAPermitFreesItsPlace(t *testing.T) {
 		c := limited(10)
 		end(c, fill(c, 0, Request{})[0])
 		end(c, Permit{})
-		if n := len(fill(c, 0, Request{})); n != 1 || c.InFlight() != 10 || c.Limit() != 10 {
-			t.Errorf("%s: admitted %d more, with %d in flight and a limit of %d", name, n, c.InFlight(), c.Limit())
+		if n := len(fill(c, 0, Request{})); n != 1 || c.InFlight() != 10 || c.Limit(0) != 10 {
+			t.Errorf("%s: admitted %d more, with %d in flight and a limit of %d", name, n, c.InFlight(), c.Limit(0))
 		}
 	}
 }

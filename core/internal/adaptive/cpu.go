@@ -56,9 +56,12 @@ func (c *cpuLimit) allows(now time.Duration, r Request) bool {
 	return false
 }
 
+func (c *cpuLimit) idle(now time.Duration) bool {
+	return now-c.resumedAt > reviewInterval && c.gate.entries.Len() == 0
+}
+
 func (c *cpuLimit) review(now time.Duration) {
-	idle := now-c.resumedAt > reviewInterval && c.gate.entries.Len() == 0
-	c.overloaded = c.overloaded && !idle && float64(c.shed) >= minShedShare*float64(c.arrived)
+	c.overloaded = c.overloaded && !c.idle(now) && float64(c.shed) >= minShedShare*float64(c.arrived)
 	if c.overloaded || c.longestWait >= busyWait || c.gate.entries.Len() > minLimit {
 		c.setLimit()
 	} else {

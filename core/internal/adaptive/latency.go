@@ -72,7 +72,7 @@ func (l *latencyLimit) allows(now time.Duration, r Request) bool {
 	if l.phase == watching {
 		return true
 	}
-	if now-l.shedAt > max(liftAfter, 4*l.typical) {
+	if l.liftIsDue(now) {
 		l.lift(now)
 		return true
 	}
@@ -84,6 +84,10 @@ func (l *latencyLimit) allows(now time.Duration, r Request) bool {
 	l.shedShare += 1.0 / shedShareMemory
 	l.shedAt = now
 	return false
+}
+
+func (l *latencyLimit) liftIsDue(now time.Duration) bool {
+	return now-l.shedAt > max(liftAfter, 4*l.typical)
 }
 
 func (l *latencyLimit) lift(now time.Duration) {

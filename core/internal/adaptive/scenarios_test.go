@@ -247,3 +247,12 @@ func TestStreamsThatEndUnderOverloadDoNotProlongIt(t *testing.T) {
 	check(t, "routes", scenario{length: 110 * sec, flows: flows}, goals...)
 	check(t, "no route", scenario{length: 110 * sec, flows: flows, noRoutes: true}, goals...)
 }
+
+func TestNoLimitIsShownOnceRequestsHaveStopped(t *testing.T) {
+	for name, f := range map[string]flow{"CPU": {before: 100, rate: 1000, cpu: compute}, "pool": {before: 100, rate: 900, pool: query}} {
+		s := simulate(scenario{flows: []flow{f}, pool: 12, length: 10 * sec}, 0)
+		if during, later := s.controller.Limit(10*sec), s.controller.Limit(14*sec); during == 0 || later != 0 {
+			t.Errorf("%s: the limit is %d under overload, and %d four seconds after the last request", name, during, later)
+		}
+	}
+}
