@@ -3,7 +3,7 @@ module github.com/ratelimit/ratelimit/grpcmw
 go 1.26.0
 
 require (
-	github.com/ratelimit/ratelimit v0.0.0-20270102180821-a7abf7a277b7
+	github.com/ratelimit/ratelimit v0.0.0-20270102183513-c776a866dd70
 	google.golang.org/genproto/googleapis/rpc v0.0.0-20250707201910-8d1bb00bc6a7
 	google.golang.org/grpc v1.75.0
 	google.golang.org/protobuf v1.36.6
