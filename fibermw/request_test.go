@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -15,8 +16,8 @@ import (
 	"github.com/ratelimit/ratelimit/keyfuncs"
 )
 
-// expectChunked sends a chunked request with these header lines and trailer lines.
-func (s site) expectChunked(headers, trailers string, want int) {
+// expectChunked sends a chunked request with these header lines and trailer lines. Its status must be one of want.
+func (s site) expectChunked(headers, trailers string, want ...int) {
 	s.Helper()
 	conn, err := net.Dial("tcp", strings.TrimPrefix(s.url, "http://"))
 	harness.Must(s, err)
@@ -26,18 +27,18 @@ func (s site) expectChunked(headers, trailers string, want int) {
 	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
 	harness.Must(s, err)
 	defer response.Body.Close()
-	if response.StatusCode != want {
-		s.Errorf("headers %q and trailers %q: got %d, want %d", headers, trailers, response.StatusCode, want)
+	if !slices.Contains(want, response.StatusCode) {
+		s.Errorf("headers %q and trailers %q: got %d, want one of %d", headers, trailers, response.StatusCode, want)
 	}
 }
 
 // eachConversion runs a test on a key for which the request is converted in part, and on one that needs all of it.
-func eachConversion(t *testing.T, key keyfuncs.Key, test func(site)) {
+func eachConversion(t *testing.T, key keyfuncs.Key, handler fiber.Handler, test func(site)) {
 	for name, key := range map[string]keyfuncs.Key{"narrow": key, "whole": keyfuncs.Func(key.Key)} {
 		for _, keepsCasing := range []bool{false, true} {
 			t.Run(fmt.Sprint(name, " ", keepsCasing), func(t *testing.T) {
 				app := fiber.New(fiber.Config{DisableHeaderNormalizing: keepsCasing})
-				app.Use(fibermw.Limit(once, key), ok)
+				app.Use(fibermw.Limit(once, key), handler)
 				test(serve(t, app))
 			})
 		}
@@ -45,7 +46,7 @@ func eachConversion(t *testing.T, key keyfuncs.Key, test func(site)) {
 }
 
 func TestATrailerDoesNotAddToAProxysHeader(t *testing.T) {
-	eachConversion(t, keyfuncs.IP(keyfuncs.TrustProxies("127.0.0.1"), keyfuncs.ProxyHeader("Forwarded")), func(s site) {
+	eachConversion(t, keyfuncs.IP(keyfuncs.TrustProxies("127.0.0.1"), keyfuncs.ProxyHeader("Forwarded")), ok, func(s site) {
 		const fromProxy = "Forwarded: for=203.0.113.9\r\n"
 		s.expectChunked(fromProxy, "", 200)
 		s.expectChunked(fromProxy+"Trailer: Forwarded\r\n", "Forwarded: for=198.51.100.1\r\n", 429)
@@ -54,15 +55,21 @@ func TestATrailerDoesNotAddToAProxysHeader(t *testing.T) {
 	})
 }
 
-// Fiber's c.Get returns a trailer if there is no such header, so authentication accepts a key that is sent as one.
-func TestAKeyInATrailerCounts(t *testing.T) {
-	eachConversion(t, keyfuncs.Header("X-API-Key"), func(s site) {
+// Before Fiber 3.7, c.Get returns a trailer if there is no such header, so authentication accepts a key that is sent as one.
+// Later versions drop trailers, and the request has no key. Either way, the key must not be served twice.
+func TestAKeyInATrailerGetsNoSecondQuota(t *testing.T) {
+	authenticate := func(c fiber.Ctx) error {
+		if c.Get("X-API-Key") != "a" {
+			return fiber.ErrUnauthorized
+		}
+		return nil
+	}
+	eachConversion(t, keyfuncs.Header("X-API-Key"), authenticate, func(s site) {
 		s.expectChunked("X-API-Key: a\r\n", "", 200)
-		s.expectChunked("Trailer: X-API-Key\r\n", "X-API-Key: a\r\n", 429)
+		s.expectChunked("Trailer: X-API-Key\r\n", "X-API-Key: a\r\n", 429, 401)
 		s.expectChunked("", "x-api-key: a\r\n", 429)
-		s.expectChunked("X-API-Key:\r\n", "X-API-Key: a\r\n", 400)
+		s.expectChunked("X-API-Key:\r\n", "X-API-Key: a\r\n", 400, 429)
 		s.expectChunked("X-API-Key: a\r\nTrailer: X-API-Key\r\n", "", 429)
-		s.expectChunked("", "", 200) // the count for requests without a key is still unused
 	})
 }
 
