@@ -113,6 +113,21 @@ func TestAScriptThatIsStoppedHalfWayIsNotSentAgain(t *testing.T) {
 	}
 }
 
+func TestACommandThatOneAlgorithmLacksIsNoOutage(t *testing.T) {
+	const user = "user ratelimit on >PASSWORD ~* +@all"
+	for _, config := range [][]string{{user + " -zadd"}, {`rename-command ZADD ""`, user}} {
+		log := new(logRecords)
+		store := redisstore.New(clientAs(t, redistest.Start(t, config...).Addr, "PASSWORD"), log.option(), patient)
+		needsZADD, other := limiter(t, store, core.SlidingLog(5, time.Hour)), limiter(t, store, roomy)
+		for i := range 20 {
+			equal(t, "admitted by the sliding log", allow(t, needsZADD, "k").Allowed, i < 5)
+			equal(t, "the node is taken to be down", store.Stats().Degraded, false)
+		}
+		equal(t, "the other algorithm is degraded", allow(t, other, "k").Degraded, false)
+		log.await(t, "ERROR ratelimit: decisions are degraded")
+	}
+}
+
 func TestKeysOutsideTheACLAffectNoOthers(t *testing.T) {
 	log := new(logRecords)
 	store := redisstore.New(clientAs(t, redistest.Start(t, documentedUser(t)).Addr, "PASSWORD"), log.option(), patient)

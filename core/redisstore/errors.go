@@ -19,8 +19,8 @@ const (
 	replyLost errorKind = iota
 	// badCall is an error reply about this call. It may have run in part.
 	badCall
-	// commandRefused means that a script may not use one of its commands. The script has run up to there, and
-	// the error counts against the node.
+	// commandRefused means that a script may not use one of its commands. The script has run up to there.
+	// The error counts against the node if the probe fails too.
 	commandRefused
 
 	// The call has not run after any of these.

@@ -92,6 +92,22 @@ func (n *node) Probe() error {
 	if !n.hasKey(name) {
 		return nil
 	}
+	err := n.decideProbe(name)
+	if errors.Is(err, dispatch.ErrStop) {
+		return err
+	} else if err != nil && kindOf(err) != keyDenied {
+		if kindOf(err) == replyLost {
+			err = fmt.Errorf("%w: %w", dispatch.ErrNoAnswer, err)
+		}
+		n.Failed(err)
+		return err
+	}
+	return s.payBeforeRecovery(n)
+}
+
+// decideProbe runs the probe's decision beside one of the node's keys. It returns ErrStop if the client is closed.
+func (n *node) decideProbe(name string) error {
+	s := n.store
 	ctx, cancel := context.WithTimeout(context.Background(), s.timeout+connectAllowance)
 	defer cancel()
 	s.loadSlotMap(ctx, name)
@@ -102,14 +118,8 @@ func (n *node) Probe() error {
 	err := s.probe(ctx, client, probeKey(name))
 	if errors.Is(err, redis.ErrClosed) && errors.Is(s.client.Ping(ctx).Err(), redis.ErrClosed) { // not only this node's client
 		return dispatch.ErrStop
-	} else if err != nil && kindOf(err) != keyDenied {
-		if kindOf(err) == replyLost {
-			err = fmt.Errorf("%w: %w", dispatch.ErrNoAnswer, err)
-		}
-		n.Failed(err)
-		return err
 	}
-	return s.payBeforeRecovery(n)
+	return err
 }
 
 // probeLimit makes a probe a real write by a real script, which fails on a full or read-only Redis.

@@ -56,7 +56,7 @@ func (s *sender) send(b *batch) error {
 	} else {
 		s.runAll(ctx, b, s.group(b.Calls))
 	}
-	return n.healthOf(b.Calls)
+	return n.healthOf(b)
 }
 
 func setErr(calls []*script.Call, err error) {
@@ -66,16 +66,24 @@ func setErr(calls []*script.Call, err error) {
 }
 
 // healthOf returns what the calls' errors say of the node, for its queue.
-func (n *node) healthOf(calls []*script.Call) error {
+func (n *node) healthOf(b *batch) error {
 	var failure, last error
 	answered := false
-	for _, c := range calls {
+	for _, c := range b.Calls {
 		if answered = answered || c.Err == nil; c.Err == nil || errors.Is(c.Err, last) {
 			continue
 		}
 		switch last = c.Err; kindOf(last) {
-		case replyLost, commandRefused, nodeFailed:
+		case replyLost, nodeFailed:
 			failure = last
+		case commandRefused:
+			// If only one algorithm needs the command, the breaker would open, and its probe would close it again.
+			if b.Heard() && n.decideProbe(c.Items[0].Name) == nil {
+				n.Failed(last)
+				answered = true
+			} else {
+				failure = last
+			}
 		case badCall, keyDenied:
 			n.Failed(last)
 			answered = true
