@@ -11,7 +11,12 @@ import (
 )
 
 // The names are in canonical form, which fasthttp need not convert.
-var limitHeader, remainingHeader, resetHeader = []byte("X-Ratelimit-Limit"), []byte("X-Ratelimit-Remaining"), []byte("X-Ratelimit-Reset")
+var (
+	limitHeader      = []byte("X-Ratelimit-Limit")
+	remainingHeader  = []byte("X-Ratelimit-Remaining")
+	resetHeader      = []byte("X-Ratelimit-Reset")
+	retryAfterHeader = []byte("Retry-After")
+)
 
 func (e *exchange) setLimitHeaders(result *adapter.Result) {
 	h := &e.fast.Response.Header

@@ -12,9 +12,13 @@ import (
 // status returns the status of a request whose handler has returned err. Some requests are not over by then,
 // and it arranges for those to end when their response has been sent.
 func (e *exchange) status(result *adapter.Result, err error) int {
-	switch {
-	case e.c.IsAbandoned(): // the timeout middleware has answered, and the handler may still be writing
+	if e.c.IsAbandoned() { // the timeout middleware has answered, and the handler may still be writing
 		return adapter.UnknownStatus
+	}
+	if e.fast.Response.Header.PeekCanonical(retryAfterHeader) != nil {
+		result.MarkRefused()
+	}
+	switch {
 	case err != nil && result.NeedsStatus(): // earlier middleware or the ErrorHandler will choose the status
 		e.atEnd(result.Postpone())
 		return adapter.UnknownStatus

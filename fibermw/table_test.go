@@ -154,3 +154,20 @@ func (s site) do(r *http.Request) (status int, body string) {
 	harness.Must(s, err)
 	return response.StatusCode, string(text)
 }
+
+func TestQuickRefusalsDoNotTeachAdaptive(t *testing.T) {
+	adaptertest.RunQuickRefusals(t, func(guards []*nethttp.Guard, work func()) func(string) bool {
+		app := fiber.New()
+		for _, guard := range guards {
+			app.Use(fibermw.From(guard))
+		}
+		app.Get("/", func(fiber.Ctx) error { work(); return nil })
+		handle := app.Handler()
+		return func(user string) bool {
+			var c fasthttp.RequestCtx
+			c.Request.Header.Set("X-User", user)
+			handle(&c)
+			return c.Response.StatusCode() == http.StatusOK
+		}
+	})
+}

@@ -79,7 +79,9 @@ func serve(guard *nethttp.Guard, c *call, setTrailer func(metadata.MD), handle f
 		return handle(c.ctx)
 	}
 	result.Serve(func(r *http.Request) int {
-		err = handle(r.Context())
+		if err = handle(r.Context()); l.header["Retry-After"] != nil { // a later guard has refused the call
+			result.MarkRefused()
+		}
 		return httpStatusOf(err)
 	})
 	return err

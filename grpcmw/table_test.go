@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 
@@ -15,6 +16,7 @@ import (
 
 	"github.com/ratelimit/ratelimit/grpcmw"
 	"github.com/ratelimit/ratelimit/internal/adaptertest"
+	"github.com/ratelimit/ratelimit/nethttp"
 )
 
 // The table speaks HTTP, so its client and its handler are translated. The first part of a path is the
@@ -95,4 +97,20 @@ func (tr translator) RoundTrip(r *http.Request) (*http.Response, error) {
 		}
 	}
 	return nil, err
+}
+
+func TestQuickRefusalsDoNotTeachAdaptive(t *testing.T) {
+	adaptertest.RunQuickRefusals(t, func(guards []*nethttp.Guard, work func()) func(string) bool {
+		handle := func(context.Context, any) (any, error) { work(); return new(message), nil }
+		for _, guard := range slices.Backward(guards) {
+			intercept, next := grpcmw.Unary(guard), handle
+			handle = func(ctx context.Context, request any) (any, error) {
+				return intercept(ctx, request, &grpc.UnaryServerInfo{FullMethod: "/do/Unary"}, next)
+			}
+		}
+		return func(user string) bool {
+			_, err := handle(metadata.NewIncomingContext(context.Background(), metadata.Pairs("x-user", user)), nil)
+			return err == nil
+		}
+	})
 }

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strconv"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -17,42 +17,6 @@ import (
 	"github.com/ratelimit/ratelimit/keyfuncs"
 	"github.com/ratelimit/ratelimit/nethttp"
 )
-
-// These tests run in fake time, on a pool that serves 300 requests a second.
-
-func newPool() http.HandlerFunc {
-	pool := make(chan struct{}, 12)
-	return func(http.ResponseWriter, *http.Request) {
-		pool <- struct{}{}
-		time.Sleep(40 * time.Millisecond)
-		<-pool
-	}
-}
-
-// offer makes 1,000 calls a second for 4 s. Of those from 2 s on, it returns the share that succeeded
-// and the longest time, for every sixth call and for the others.
-func offer(call func(i int) bool) (sixth, others float64, longest time.Duration) {
-	var mu sync.Mutex
-	var calls sync.WaitGroup
-	for i := range 4000 {
-		time.Sleep(time.Millisecond)
-		calls.Go(func() {
-			start := time.Now()
-			if !call(i) || i < 2000 {
-				return
-			}
-			mu.Lock()
-			defer mu.Unlock()
-			if longest = max(longest, time.Since(start)); i%6 == 0 {
-				sixth += 6.0 / 2000
-			} else {
-				others += 6.0 / 5 / 2000
-			}
-		})
-	}
-	calls.Wait()
-	return sixth, others, longest
-}
 
 // getting sends every sixth request as one of 50 quiet clients who pay, and the others as one loud client.
 func getting(app http.Handler) func(int) bool {
@@ -65,24 +29,6 @@ func getting(app http.Handler) func(int) bool {
 		app.ServeHTTP(w, r)
 		return w.Code == http.StatusOK
 	}
-}
-
-func expectProtected(t *testing.T, call func(int) bool) (sixth float64) {
-	t.Helper()
-	sixth, others, longest := offer(call)
-	if served := 1000 * (sixth + 5*others) / 6; served < 270 || served > 330 || longest > 200*time.Millisecond {
-		t.Errorf("%.0f a second were served, in up to %v; want about 300, quickly", served, longest)
-	}
-	return sixth
-}
-
-func adaptiveGuard(t *testing.T, rules []nethttp.Rule, options ...nethttp.Option) *nethttp.Guard {
-	t.Helper()
-	guard, err := nethttp.New(rules, options...)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return guard
 }
 
 func TestAdaptiveShedsTheLoudClientFirst(t *testing.T) {
@@ -159,31 +105,19 @@ func TestAShedRequestMakesNoCallToTheStore(t *testing.T) {
 	})
 }
 
-// If quick refusals were taken for the server's speed, the limit would be far too low, or never come.
 func TestQuickRefusalsDoNotTeachAdaptive(t *testing.T) {
-	adaptive := nethttp.Rule{Name: "overload", Key: keyfuncs.Global(), Policy: core.Adaptive()}
-	strict := nethttp.Rule{Name: "strict", Key: keyfuncs.Global(), Policy: core.SlidingLog(1, time.Hour), When: nethttp.Paths("/strict")}
-	for name, build := range map[string]func(*testing.T) http.Handler{
-		"in the same guard": func(t *testing.T) http.Handler {
-			return adaptiveGuard(t, []nethttp.Rule{adaptive, strict}).Handler(newPool())
-		},
-		"in a later guard": func(t *testing.T) http.Handler {
-			return adaptiveGuard(t, []nethttp.Rule{adaptive}).Handler(adaptiveGuard(t, []nethttp.Rule{strict}).Handler(newPool()))
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				app := build(t)
-				get := getting(app)
-				expectProtected(t, func(i int) bool {
-					for range 4 {
-						app.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/strict", nil))
-					}
-					return get(i)
-				})
-			})
-		})
-	}
+	RunQuickRefusals(t, func(guards []*nethttp.Guard, work func()) func(string) bool {
+		var app http.Handler = http.HandlerFunc(func(http.ResponseWriter, *http.Request) { work() })
+		for _, guard := range slices.Backward(guards) {
+			app = guard.Handler(app)
+		}
+		return func(user string) bool {
+			w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil)
+			r.Header.Set("X-User", user)
+			app.ServeHTTP(w, r)
+			return w.Code == http.StatusOK
+		}
+	})
 }
 
 func TestAdaptiveWithoutHTTP(t *testing.T) {

@@ -51,3 +51,8 @@ func (r *Result) SetRefusalHeaders(h http.Header) { r.inner.SetRefusalHeaders(h)
 // Detach is for a handle function whose framework will stream the response after it returns. Unlike
 // [Result.Postpone] it has no time limit: permits are held until the adapter calls finish.
 func (r *Result) Detach() (finish func(status int)) { return r.inner.Detach() }
+
+// MarkRefused is for a handle function whose response has Retry-After. Something later refused the request,
+// and an Adaptive policy must not learn from that quick answer. Serve finds this out by itself only if
+// SetHeaders was given the response's own Header.
+func (r *Result) MarkRefused() { r.inner.MarkRefused() }

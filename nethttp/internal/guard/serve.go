@@ -32,7 +32,7 @@ func (res *Result) Serve(handle func(*http.Request) (status int)) {
 			res.admission.CopyBack()
 		}
 		if res.adaptive && res.refusedLater(status) {
-			res.verdict.Ticket.MarkRefused()
+			res.MarkRefused()
 		}
 		if !res.postponed {
 			res.finish(status)
@@ -46,6 +46,9 @@ func (res *Result) Serve(handle func(*http.Request) (status int)) {
 func (res *Result) refusedLater(status int) bool {
 	return status == http.StatusTooManyRequests || res.header[retryAfterHeader] != nil
 }
+
+// MarkRefused keeps an Adaptive policy from learning from this request.
+func (res *Result) MarkRefused() { res.verdict.Ticket.MarkRefused() }
 
 // Postpone leaves the end of the request to the returned function, or to a timer if that is not called.
 func (res *Result) Postpone() (finish func(status int)) {
