@@ -47,12 +47,20 @@ func (b *valueBuffer) text(text string) []string {
 	return value
 }
 
+// digitPairs has the two digits of each number below 100.
+var digitPairs = func() (pairs [100][2]byte) {
+	for n := range byte(len(pairs)) {
+		pairs[n] = [2]byte{'0' + n/10, '0' + n%10}
+	}
+	return pairs
+}()
+
 // number fills the buffer from its end, which saves the copy that strconv would make.
 func (b *valueBuffer) number(n int64) []string {
 	digits := b.digits
 	for rest, start := uint64(n), len(digits)-2; start >= 0; start -= 2 {
-		pair := byte(rest % 100)
-		digits[start], digits[start+1] = '0'+pair/10, '0'+pair%10
+		pair := rest % 100
+		*(*[2]byte)(digits[start:]) = digitPairs[pair]
 		if rest /= 100; rest > 0 {
 			continue
 		}
