@@ -80,8 +80,9 @@ func (l *Limiter) WaitN(ctx context.Context, key string, n int) (Decision, error
 // done; it is never nil, and calling it again does nothing. To be refused rather than wait, use MaxWait(0).
 func (l *Limiter) Acquire(ctx context.Context, key string) (release func(), d Decision, err error) {
 	v, err := l.wait(ctx, key, 1)
+	ticket := v.Ticket // so that the function does not keep the whole Verdict
 	// A store that cannot be told frees the permit when its lease ends, and reports that itself.
-	return func() { _ = v.Ticket.Close(ctx) }, v.Decision, err
+	return func() { _ = ticket.Close(ctx) }, v.Decision, err
 }
 
 func (l *Limiter) needsAcquire() bool { return l.policy.def.hasPermits || l.policy.def.adaptive }

@@ -35,7 +35,13 @@ type Result struct {
 // Decide decides r and fills in res, which is zero. It writes no response. f may be nil.
 func (s *RuleSet) Decide(r *http.Request, f request.Framework, res *Result) {
 	res.set, res.request, res.framework = s, r, f
-	claims, err := res.readClaims(make([]core.Claim, 0, 4))
+	var err error
+	claims := make([]core.Claim, 0, 4)
+	if s.needs&request.UserFunc == 0 && !res.changesRequest() {
+		claims, err = res.appendClaims(claims, r, r)
+	} else {
+		claims, err = res.appendClaimsOfView(claims)
+	}
 	if err == nil && s.overrides.Active() {
 		err = res.admitWithOverrides(claims)
 	} else if err == nil {
@@ -55,18 +61,15 @@ func (s *RuleSet) Decide(r *http.Request, f request.Framework, res *Result) {
 	}
 }
 
-// readClaims appends what the request asks of each rule that applies to it.
-func (res *Result) readClaims(claims []core.Claim) ([]core.Claim, error) {
-	s, r := res.set, res.request
-	if s.needs&request.UserFunc == 0 && !res.changesRequest() {
-		return res.appendClaims(claims, r, r)
-	}
-	res.admission = newAdmission(s, r, res.framework)
+// appendClaimsOfView is appendClaims for a request that a user's function or the handler gets a view of.
+func (res *Result) appendClaimsOfView(claims []core.Claim) ([]core.Claim, error) {
+	s := res.set
+	res.admission = newAdmission(s, res.request, res.framework)
 	defer res.admission.Close()
 
 	// Routers differ on whether they match the decoded path or the raw one. An exemption must hold for
 	// both, and a rule applies if it does for either.
-	r = &res.admission.Request
+	r := &res.admission.Request
 	raw := withRawPath(r)
 	for _, skip := range s.skips {
 		if limited, _ := res.admission.Possibly(skip, r, false); !limited && (raw == r || skip(raw)) {
@@ -79,6 +82,7 @@ func (res *Result) readClaims(claims []core.Claim) ([]core.Claim, error) {
 // A readError is the error of a rule's key or PolicyFor. It is never a reason for 403 or 503.
 type readError struct{ error }
 
+// appendClaims appends what the request asks of each rule that applies to it.
 func (res *Result) appendClaims(claims []core.Claim, r, raw *http.Request) ([]core.Claim, error) {
 	s := res.set
 	inDoubt := false
