@@ -57,7 +57,9 @@ func (c *Controller) Admit(now time.Duration, r Request) (p Permit, admitted boo
 	c.inFlight++
 	p = Permit{start: now, route: c.latency.arrive(r), mustYield: c.cpu.wantsYield(now)}
 	if admitted {
-		p.waiting, p.running = c.cpu.gate.enter(now, r), c.latency.gate.enter(now, r)
+		if p.waiting = c.cpu.gate.enter(now, r); !c.latency.isOfStreams(p.route) {
+			p.running = c.latency.gate.enter(now, r)
+		}
 	}
 	return p, admitted
 }

@@ -24,6 +24,16 @@ type detector struct {
 	since                       time.Duration
 	firstLateness, peakLateness float64
 	rises                       int
+	// usual is the usual latency of the requests that have become late.
+	usual time.Duration
+}
+
+// shortestWindow is longer while slow requests are suspect. A window with none of them would end the suspicion.
+func (d *detector) shortestWindow() time.Duration {
+	if !d.suspect {
+		return minWindow
+	}
+	return min(max(d.usual, minWindow), time.Second)
 }
 
 // overloaded judges a complete window. It adds the window to the baselines if it shows no queue.
@@ -41,7 +51,7 @@ func (d *detector) overloaded(w *window, now time.Duration) bool {
 		d.suspect = false
 	case w.lateness.samples() < minSamples/4: // too few to judge
 	case !d.suspect:
-		*d = detector{suspect: true, since: now, firstLateness: lateness + 2*latenessErr, peakLateness: lateness}
+		*d = detector{suspect: true, since: now, firstLateness: lateness + 2*latenessErr, peakLateness: lateness, usual: fromLog(w.lateUsual.mean())}
 	case lateness-2*latenessErr > d.firstLateness+math.Log(growthFactor):
 		if lateness-2*latenessErr > d.peakLateness {
 			d.rises, d.peakLateness = d.rises+1, lateness

@@ -29,6 +29,8 @@ const (
 	liftAfter = 3 * time.Second
 	// minMaxAge is the least time for which the gate counts a request.
 	minMaxAge = time.Second
+	// Under a limit, a window lasts at most this many times streamAge.
+	overdueFactor = 3
 )
 
 type phase int
@@ -57,6 +59,7 @@ type latencyLimit struct {
 	throughput float64 // requests a second
 	maxAge     time.Duration
 	typical    time.Duration // most requests are faster
+	queueUsual float64       // the usual log latency of the requests that queued
 	shedAt     time.Duration
 	shedShare  float64 // of recent requests
 
@@ -76,6 +79,9 @@ func (l *latencyLimit) allows(now time.Duration, r Request) bool {
 		l.lift(now)
 		return true
 	}
+	if !l.dryRun && l.windowIsOverdue(now-l.streamAge()) { // with enough requests, it would be complete by now
+		l.raiseStalledLimit(now)
+	}
 	l.gate.expire(now, l.maxAge)
 	l.shedShare *= 1 - 1.0/shedShareMemory
 	if l.gate.allows(now, r) {
@@ -86,12 +92,19 @@ func (l *latencyLimit) allows(now time.Duration, r Request) bool {
 	return false
 }
 
+// raiseStalledLimit is for when too few requests end to steer by, as when only streams are left.
+func (l *latencyLimit) raiseStalledLimit(now time.Duration) {
+	l.phase, l.draining, l.maxAge = limiting, false, l.streamAge()
+	l.setLimit(2 * l.limit)
+	l.window.restart(now)
+}
+
 func (l *latencyLimit) liftIsDue(now time.Duration) bool {
 	return now-l.shedAt > max(liftAfter, 4*l.typical)
 }
 
 func (l *latencyLimit) lift(now time.Duration) {
-	l.phase, l.detector, l.draining, l.settling = watching, detector{}, false, false
+	l.phase, l.draining, l.settling = watching, false, false
 	l.gate.open()
 	l.window.restart(now)
 }
@@ -113,7 +126,13 @@ func (l *latencyLimit) done(p Permit, now time.Duration, inFlight int) {
 	if !l.dryRun {
 		l.gate.leave(p.running)
 	}
-	if l.draining && l.queuedAt <= p.start && p.start < l.drainedAt {
+	x := logOf(now - p.start)
+	route := w.comparedWith(p.route, x)
+	if l.isOfStreams(route) {
+		return
+	}
+	// A request that was no slower than usual did not wait in that queue.
+	if l.draining && l.queuedAt <= p.start && p.start < l.drainedAt && x > route.usual {
 		l.settle(now)
 		if p.start < l.limitedAt {
 			l.drainedAt = now
@@ -131,7 +150,7 @@ func (l *latencyLimit) done(p Permit, now time.Duration, inFlight int) {
 	if l.phase != watching && !l.dryRun && p.start < w.start-l.streamAge() {
 		return
 	}
-	w.add(p.route, now-p.start)
+	w.add(route, x)
 	if !l.windowIsComplete(now) {
 		return
 	}
@@ -152,11 +171,16 @@ func (l *latencyLimit) done(p Permit, now time.Duration, inFlight int) {
 	w.restart(now)
 }
 
+// isOfStreams tells whether a route's requests are usually long beside those that queue. The limit ignores them.
+func (l *latencyLimit) isOfStreams(r *route) bool {
+	return l.phase != watching && r.weight > 0 && isLongBeside(r.usual, l.queueUsual)
+}
+
 func (l *latencyLimit) settle(now time.Duration) { l.settling, l.changedAt = true, now }
 
 func (l *latencyLimit) windowIsComplete(now time.Duration) bool {
 	w := &l.window
-	if w.ended < minSamples || now-w.start < minWindow || l.phase != watching && now-w.start < 2*l.typical {
+	if w.ended < minSamples || now-w.start < l.detector.shortestWindow() || l.phase != watching && now-w.start < 2*l.typical {
 		return false
 	}
 	slowdown, stdErr := w.slowdown.estimate()
@@ -167,25 +191,32 @@ func (l *latencyLimit) windowIsComplete(now time.Duration) bool {
 		fell, _ := w.onTime()
 		return fell || w.ended >= 4*minSamples
 	}
-	return stdErr <= maxStdErr || w.ended >= maxSamples
+	return stdErr <= maxStdErr || w.ended >= maxSamples || l.phase != watching && l.windowIsOverdue(now)
+}
+
+func (l *latencyLimit) windowIsOverdue(now time.Duration) bool {
+	return now-max(l.window.start, l.changedAt) > overdueFactor*l.streamAge()
 }
 
 // startLimiting sets the first limit by Little's law: the requests in flight are the throughput times the latency.
+// It goes by the late requests, since those are the ones in the queue.
 func (l *latencyLimit) startLimiting(now time.Duration) {
 	w := &l.window
-	latency := targetSlowdown * math.Exp(w.usual())
-	l.phase, l.shedAt, l.shedShare, l.probes, l.throughput = limiting, now, 0, probeSchedule{}, w.throughput(now)
-	l.setLimit(latency * l.throughput)
+	l.queueUsual = w.lateUsual.low()
+	latency := targetSlowdown * math.Exp(w.lateUsual.mean())
+	l.phase, l.detector, l.probes = limiting, detector{}, probeSchedule{}
+	l.shedAt, l.shedShare, l.throughput = now, 0, w.throughput(now)
+	l.setLimit(latency * w.weightedThroughput(now))
 	l.setTypical(math.Log(latency))
 	if l.dryRun {
 		// The limit will not lower the latency, so a request is counted for as long as it would have taken.
 		l.maxAge = l.typical
 		return
 	}
-	l.draining, l.queuedAt, l.limitedAt, l.drainedAt = true, now-2*fromLog(w.latency.high()), now, now
+	l.draining, l.queuedAt, l.limitedAt, l.drainedAt = true, now-2*fromLog(w.lateLatency.high()), now, now
 	l.settle(now)
 	// The next requests wait behind the whole queue. They must not be taken for streams.
-	l.maxAge = max(l.maxAge, fromLog(w.latency.high()+math.Log(max(w.load(), 1))))
+	l.maxAge = max(l.maxAge, fromLog(w.lateLatency.high()+math.Log(max(w.load(), 1))))
 }
 
 func (l *latencyLimit) steer(now time.Duration) {

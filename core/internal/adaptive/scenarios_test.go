@@ -233,6 +233,32 @@ func TestSeventyPercentOfCapacity(t *testing.T) {
 	}
 }
 
+func TestManyStreamsThatEnd(t *testing.T) {
+	steady, flood := flow{rate: 100, pool: query}, flow{from: 60 * sec, to: 80 * sec, rate: 800, pool: query}
+	for name, noRoutes := range map[string]bool{"routes": false, "no route": true} {
+		check(t, "overload beside them, "+name,
+			scenario{length: 110 * sec, noRoutes: noRoutes, flows: []flow{steady, flood, {rate: 100, sleep: exponential(10 * sec)}}},
+			goal{flows: []int{0, 1}, from: 64 * sec, to: 80 * sec, goodput: 0.8 * poolCapacity}, goal{from: 90 * sec, admitted: 0.999})
+		check(t, "only they are left, "+name,
+			scenario{length: 130 * sec, noRoutes: noRoutes, flows: []flow{{to: 80 * sec, rate: 100, pool: query}, flood, {rate: 100, sleep: about(10 * sec)}}},
+			goal{from: 100 * sec, admitted: 0.999})
+		check(t, "only endless ones are left, "+name,
+			scenario{length: 130 * sec, noRoutes: noRoutes, flows: []flow{{to: 80 * sec, rate: 100, pool: query}, flood, {rate: 100, sleep: fixed(3 * time.Hour)}}},
+			goal{from: 100 * sec, admitted: 0.999})
+		check(t, "they become popular, "+name,
+			scenario{length: 90 * sec, noRoutes: noRoutes, flows: []flow{steady, {from: 60 * sec, rate: 300, sleep: exponential(10 * sec)}}},
+			goal{from: 1, admitted: 0.999})
+	}
+}
+
+func TestASlowPoolBesideCacheHits(t *testing.T) {
+	hits := flow{rate: 300, sleep: about(ms)}
+	check(t, "half a second", scenario{pool: 100, length: 40 * sec, flows: []flow{{before: 80, rate: 600, pool: about(500 * ms)}, hits}},
+		goal{flows: []int{0}, from: 25 * sec, goodput: 0.8 * 200, p99: 1200 * ms})
+	check(t, "two seconds", scenario{pool: 200, length: 90 * sec, flows: []flow{{before: 50, rate: 300, pool: about(2 * sec)}, hits}},
+		goal{flows: []int{0}, from: 70 * sec, admitted: 0.2, p99: 5 * sec})
+}
+
 // A proxy that restarts ends all of its streams at once.
 func TestStreamsThatEndUnderOverloadDoNotProlongIt(t *testing.T) {
 	const cut = 70 * sec

@@ -18,6 +18,9 @@ func (m *moments) variance() float64 { return max(m.squares/m.count-m.mean()*m.m
 // high returns a value that most of the numbers are below.
 func (m *moments) high() float64 { return m.mean() + math.Sqrt(m.variance()) }
 
+// low returns a value that most of the numbers are above.
+func (m *moments) low() float64 { return m.mean() - math.Sqrt(m.variance()) }
+
 // An average is a weighted mean with a standard error.
 type average struct {
 	moments

@@ -19,10 +19,22 @@ type window struct {
 	slowdown average
 	// lateness is by how much the late ones were late. It shows a growing queue even if most requests do not join it.
 	lateness average
+	// lateLatency and lateUsual are the log latency of the late ones, and what it would have been with no queue.
+	lateLatency, lateUsual moments
 }
 
-func (w *window) route(hash uint64) *route {
-	slot := &w.routes[hash%routeSlots]
+func (w *window) route(hash uint64) *route { return w.routeIn(&w.routes[hash%routeSlots]) }
+
+// comparedWith returns the route whose baseline a request of r belongs to. Streams get one of their own.
+// In a shared baseline they would hide a queue, and more streams would look like one.
+func (w *window) comparedWith(r *route, logLatency float64) *route {
+	if r.isLong(logLatency) {
+		return w.routeIn(&r.long)
+	}
+	return r
+}
+
+func (w *window) routeIn(slot **route) *route {
 	if *slot == nil {
 		*slot = new(route)
 		w.known = append(w.known, *slot)
@@ -30,8 +42,8 @@ func (w *window) route(hash uint64) *route {
 	return *slot
 }
 
-func (w *window) add(r *route, latency time.Duration) {
-	x := logOf(latency)
+// add counts a request whose log latency is x.
+func (w *window) add(r *route, x float64) {
 	w.ended++
 	w.latency.add(x, max(r.weight, 1e-9))
 	r.current.add(x, 1)
@@ -42,14 +54,10 @@ func (w *window) add(r *route, latency time.Duration) {
 		r.current.onTime++
 	} else {
 		w.lateness.add(x-r.late, r.weight)
+		w.lateLatency.add(x, r.weight)
+		w.lateUsual.add(r.usual, r.weight)
 	}
 	w.slowdown.add(x-r.usual, r.weight)
-}
-
-// usual returns the log latency that these requests would have had with no queue.
-func (w *window) usual() float64 {
-	slowdown, _ := w.slowdown.estimate()
-	return w.latency.mean() - slowdown
 }
 
 // typical returns a log latency that most requests were below. A few very slow ones do not raise it much.
@@ -57,13 +65,18 @@ func (w *window) typical() float64 { return min(w.latency.high(), w.latency.mean
 
 func (w *window) throughput(now time.Duration) float64 { return w.ended / (now - w.start).Seconds() }
 
-// load returns the number of arrivals for each request that ended.
+// weightedThroughput leaves out most requests of the routes that weigh little, such as cache hits.
+func (w *window) weightedThroughput(now time.Duration) float64 {
+	return w.slowdown.samples() / (now - w.start).Seconds()
+}
+
+// load returns the number of arrivals for each request that ended, weighted by route.
 func (w *window) load() float64 {
 	var arrived float64
 	for _, r := range w.known {
-		arrived += r.current.arrived
+		arrived += r.weight * r.current.arrived
 	}
-	return arrived / w.ended
+	return arrived / w.slowdown.count
 }
 
 // onTime compares the share of arrivals that ended on time with the usual share. It may be too early to tell.
@@ -120,5 +133,6 @@ func (w *window) restart(now time.Duration) {
 		}
 		r.current = tally{}
 	}
-	w.start, w.ended, w.fast, w.latency, w.slowdown, w.lateness = now, 0, 0, moments{}, average{}, average{}
+	w.start, w.ended, w.fast, w.latency, w.slowdown = now, 0, 0, moments{}, average{}
+	w.lateness, w.lateLatency, w.lateUsual = average{}, moments{}, moments{}
 }
