@@ -8,6 +8,7 @@ import (
 
 	"github.com/gofiber/fiber/v3"
 	fiberlimiter "github.com/gofiber/fiber/v3/middleware/limiter"
+	"github.com/gofiber/fiber/v3/middleware/skip"
 	"github.com/valyala/fasthttp"
 
 	"github.com/ratelimit/ratelimit/fibermw"
@@ -49,19 +50,22 @@ func onFiber(name string, use func() fiber.Handler) contender {
 }
 
 func BenchmarkFiber(b *testing.B) {
+	isHealthCheck := func(c fiber.Ctx) bool { return c.Path() == "/healthz" }
 	comparison("Fiber: 8192 clients, less the router's own time (ns)")
 	for _, work := range []struct {
 		row     string
 		quota   int
 		key     keyfuncs.Key
 		options []nethttp.Option
+		skip    func(fiber.Ctx) bool
 		config  fiberlimiter.Config
 	}{
 		{row: "Admitted, by address", quota: plenty, key: keyfuncs.IP()},
 		{row: "Admitted, by header", quota: plenty, key: keyfuncs.Header("X-Api-Key"),
 			config: fiberlimiter.Config{KeyGenerator: func(c fiber.Ctx) string { return c.Get("X-Api-Key") }}},
 		{row: "Admitted, with a path to skip", quota: plenty, key: keyfuncs.IP(), options: []nethttp.Option{nethttp.Skip(nethttp.Paths("/healthz"))},
-			config: fiberlimiter.Config{Next: func(c fiber.Ctx) bool { return c.Path() == "/healthz" }}},
+			config: fiberlimiter.Config{Next: isHealthCheck}},
+		{row: "Admitted, behind Fiber's skip", quota: plenty, key: keyfuncs.IP(), skip: isHealthCheck, config: fiberlimiter.Config{Next: isHealthCheck}},
 		{row: "Refused, by address", quota: 1, key: keyfuncs.IP()},
 	} {
 		work.config.Max, work.config.Expiration = work.quota, window
@@ -72,7 +76,9 @@ func BenchmarkFiber(b *testing.B) {
 		results := load{size: len(clients), callers: 1, refused: work.quota == 1}.race(b, work.row,
 			onFiber("bare", func() fiber.Handler { return bare }),
 			onFiber("Fiber's limiter", func() fiber.Handler { return fiberlimiter.New(work.config) }),
-			onFiber(ours+"fixed window", func() fiber.Handler { return fibermw.Limit(fixedWindow(work.quota), work.key, work.options...) }))
+			onFiber(ours+"fixed window", func() fiber.Handler {
+				return skip.New(fibermw.Limit(fixedWindow(work.quota), work.key, work.options...), work.skip)
+			}))
 		compare(work.row, lessFirst(results), nanoseconds)
 	}
 }
