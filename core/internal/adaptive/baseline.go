@@ -19,12 +19,6 @@ const (
 	noQueueSlowdown = 1.2
 	// Routes up to this latency weigh less the faster they are: they probably do not use the bottleneck.
 	fullWeightLatency = 50 * time.Millisecond
-
-	// A request is long if it takes a second or more, and longFactor times as long as its route's quick ones.
-	longFactor = 20
-	// The quick requests are this share of a route's. Each request moves the estimate by up to quickStep.
-	quickShare = 0.2
-	quickStep  = 0.05
 )
 
 // Latencies are compared as logarithms. A difference is then a ratio, and one stream does not outweigh a thousand requests.
@@ -50,27 +44,13 @@ func (t *tally) merge(keep float64, other tally) {
 // A route has a baseline, which is its latency when nothing is queued.
 type route struct {
 	baseline, current tally
-	// quick is the log latency that quickShare of the requests are below.
-	quick float64
-	// long has the baseline of the route's long requests, such as streams. It is nil until there is one.
-	long *route
-
+	kinds
 	// The rest changes only between windows.
 	usual    float64 // the baseline's mean
 	late     float64 // a request above this is not on time
 	slowdown float64 // the recent mean, less the usual one
 	weight   float64 // 0 until there is a baseline
 }
-
-// isLong notes a request's log latency, and tells whether it is far beyond that of the route's quick requests.
-func (r *route) isLong(x float64) bool {
-	if r.quick += quickStep * quickShare; x < r.quick {
-		r.quick -= quickStep
-	}
-	return isLongBeside(x, r.quick)
-}
-
-func isLongBeside(x, quick float64) bool { return x >= max(0, quick+math.Log(longFactor)) }
 
 func (r *route) learn(keep float64) {
 	r.baseline.merge(keep, r.current)

@@ -57,7 +57,7 @@ func (c *Controller) Admit(now time.Duration, r Request) (p Permit, admitted boo
 	c.inFlight++
 	p = Permit{start: now, route: c.latency.arrive(r), mustYield: c.cpu.wantsYield(now)}
 	if admitted {
-		if p.waiting = c.cpu.gate.enter(now, r); !c.latency.isOfStreams(p.route) {
+		if p.waiting = c.cpu.gate.enter(now, r); !p.route.ignored {
 			p.running = c.latency.gate.enter(now, r)
 		}
 	}

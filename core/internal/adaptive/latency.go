@@ -29,8 +29,8 @@ const (
 	liftAfter = 3 * time.Second
 	// minMaxAge is the least time for which the gate counts a request.
 	minMaxAge = time.Second
-	// Under a limit, a window lasts at most this many times streamAge.
-	overdueFactor = 3
+	// Under a limit, a window stops waiting for precision after this many times streamAge.
+	preciseWithin = 3
 )
 
 type phase int
@@ -59,7 +59,6 @@ type latencyLimit struct {
 	throughput float64 // requests a second
 	maxAge     time.Duration
 	typical    time.Duration // most requests are faster
-	queueUsual float64       // the usual log latency of the requests that queued
 	shedAt     time.Duration
 	shedShare  float64 // of recent requests
 
@@ -79,9 +78,6 @@ func (l *latencyLimit) allows(now time.Duration, r Request) bool {
 		l.lift(now)
 		return true
 	}
-	if !l.dryRun && l.windowIsOverdue(now-l.streamAge()) { // with enough requests, it would be complete by now
-		l.raiseStalledLimit(now)
-	}
 	l.gate.expire(now, l.maxAge)
 	l.shedShare *= 1 - 1.0/shedShareMemory
 	if l.gate.allows(now, r) {
@@ -92,13 +88,6 @@ func (l *latencyLimit) allows(now time.Duration, r Request) bool {
 	return false
 }
 
-// raiseStalledLimit is for when too few requests end to steer by, as when only streams are left.
-func (l *latencyLimit) raiseStalledLimit(now time.Duration) {
-	l.phase, l.draining, l.maxAge = limiting, false, l.streamAge()
-	l.setLimit(2 * l.limit)
-	l.window.restart(now)
-}
-
 func (l *latencyLimit) liftIsDue(now time.Duration) bool {
 	return now-l.shedAt > max(liftAfter, 4*l.typical)
 }
@@ -106,6 +95,7 @@ func (l *latencyLimit) liftIsDue(now time.Duration) bool {
 func (l *latencyLimit) lift(now time.Duration) {
 	l.phase, l.draining, l.settling = watching, false, false
 	l.gate.open()
+	l.window.ignoreNone()
 	l.window.restart(now)
 }
 
@@ -128,16 +118,10 @@ func (l *latencyLimit) done(p Permit, now time.Duration, inFlight int) {
 	}
 	x := logOf(now - p.start)
 	route := w.comparedWith(p.route, x)
-	if l.isOfStreams(route) {
+	if route.ignored {
 		return
 	}
-	// A request that was no slower than usual did not wait in that queue.
-	if l.draining && l.queuedAt <= p.start && p.start < l.drainedAt && x > route.usual {
-		l.settle(now)
-		if p.start < l.limitedAt {
-			l.drainedAt = now
-		}
-	}
+	l.followQueue(p, route, x, now)
 	if l.settling {
 		if now-l.changedAt >= l.typical {
 			l.settling = false
@@ -171,11 +155,6 @@ func (l *latencyLimit) done(p Permit, now time.Duration, inFlight int) {
 	w.restart(now)
 }
 
-// isOfStreams tells whether a route's requests are usually long beside those that queue. The limit ignores them.
-func (l *latencyLimit) isOfStreams(r *route) bool {
-	return l.phase != watching && r.weight > 0 && isLongBeside(r.usual, l.queueUsual)
-}
-
 func (l *latencyLimit) settle(now time.Duration) { l.settling, l.changedAt = true, now }
 
 func (l *latencyLimit) windowIsComplete(now time.Duration) bool {
@@ -191,18 +170,14 @@ func (l *latencyLimit) windowIsComplete(now time.Duration) bool {
 		fell, _ := w.onTime()
 		return fell || w.ended >= 4*minSamples
 	}
-	return stdErr <= maxStdErr || w.ended >= maxSamples || l.phase != watching && l.windowIsOverdue(now)
-}
-
-func (l *latencyLimit) windowIsOverdue(now time.Duration) bool {
-	return now-max(l.window.start, l.changedAt) > overdueFactor*l.streamAge()
+	return stdErr <= maxStdErr || w.ended >= maxSamples || l.phase != watching && now-w.start > preciseWithin*l.streamAge()
 }
 
 // startLimiting sets the first limit by Little's law: the requests in flight are the throughput times the latency.
 // It goes by the late requests, since those are the ones in the queue.
 func (l *latencyLimit) startLimiting(now time.Duration) {
 	w := &l.window
-	l.queueUsual = w.lateUsual.low()
+	w.ignoreLongRoutes()
 	latency := targetSlowdown * math.Exp(w.lateUsual.mean())
 	l.phase, l.detector, l.probes = limiting, detector{}, probeSchedule{}
 	l.shedAt, l.shedShare, l.throughput = now, 0, w.throughput(now)
@@ -213,7 +188,7 @@ func (l *latencyLimit) startLimiting(now time.Duration) {
 		l.maxAge = l.typical
 		return
 	}
-	l.draining, l.queuedAt, l.limitedAt, l.drainedAt = true, now-2*fromLog(w.lateLatency.high()), now, now
+	l.startDraining(now-2*fromLog(w.lateLatency.high()), now)
 	l.settle(now)
 	// The next requests wait behind the whole queue. They must not be taken for streams.
 	l.maxAge = max(l.maxAge, fromLog(w.lateLatency.high()+math.Log(max(w.load(), 1))))
@@ -255,5 +230,5 @@ func (l *latencyLimit) setTypical(logLatency float64) {
 	l.maxAge = l.streamAge()
 }
 
-// streamAge is the age from which a request is taken for a stream.
+// streamAge is the age at which a running request stops counting, since it may be a stream.
 func (l *latencyLimit) streamAge() time.Duration { return max(minMaxAge, 4*l.typical) }

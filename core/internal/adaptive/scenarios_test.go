@@ -239,16 +239,12 @@ func TestManyStreamsThatEnd(t *testing.T) {
 		check(t, "overload beside them, "+name,
 			scenario{length: 110 * sec, noRoutes: noRoutes, flows: []flow{steady, flood, {rate: 100, sleep: exponential(10 * sec)}}},
 			goal{flows: []int{0, 1}, from: 64 * sec, to: 80 * sec, goodput: 0.8 * poolCapacity}, goal{from: 90 * sec, admitted: 0.999})
-		check(t, "only they are left, "+name,
-			scenario{length: 130 * sec, noRoutes: noRoutes, flows: []flow{{to: 80 * sec, rate: 100, pool: query}, flood, {rate: 100, sleep: about(10 * sec)}}},
-			goal{from: 100 * sec, admitted: 0.999})
-		check(t, "only endless ones are left, "+name,
-			scenario{length: 130 * sec, noRoutes: noRoutes, flows: []flow{{to: 80 * sec, rate: 100, pool: query}, flood, {rate: 100, sleep: fixed(3 * time.Hour)}}},
-			goal{from: 100 * sec, admitted: 0.999})
 		check(t, "they become popular, "+name,
 			scenario{length: 90 * sec, noRoutes: noRoutes, flows: []flow{steady, {from: 60 * sec, rate: 300, sleep: exponential(10 * sec)}}},
 			goal{from: 1, admitted: 0.999})
 	}
+	check(t, "only they are left", scenario{length: 110 * sec, flows: []flow{{to: 80 * sec, rate: 100, pool: query}, flood, {rate: 100, sleep: about(10 * sec)}}},
+		goal{from: 85 * sec, admitted: 0.999})
 }
 
 func TestASlowPoolBesideCacheHits(t *testing.T) {
@@ -257,6 +253,24 @@ func TestASlowPoolBesideCacheHits(t *testing.T) {
 		goal{flows: []int{0}, from: 25 * sec, goodput: 0.8 * 200, p99: 1200 * ms})
 	check(t, "two seconds", scenario{pool: 200, length: 90 * sec, flows: []flow{{before: 50, rate: 300, pool: about(2 * sec)}, hits}},
 		goal{flows: []int{0}, from: 70 * sec, admitted: 0.2, p99: 5 * sec})
+}
+
+func TestCacheHitsOnTheOverloadedRoute(t *testing.T) {
+	for _, pool := range []time.Duration{40 * ms, 300 * ms} {
+		check(t, pool.String(), scenario{pool: int(100 * pool / sec), length: 50 * sec, noRoutes: true, flows: []flow{
+			{rate: 60, pool: about(pool)}, {from: 20 * sec, rate: 240, pool: about(pool)},
+			{rate: 60, sleep: about(ms)}, {from: 20 * sec, rate: 240, sleep: about(ms)},
+		}}, goal{flows: []int{0, 1}, from: 35 * sec, goodput: 85, p99: 3 * pool})
+	}
+	check(t, "from the start", scenario{noRoutes: true, flows: []flow{{rate: 900, pool: query}, {rate: 300, sleep: about(ms)}}},
+		goal{flows: []int{0}, from: 4 * sec, goodput: 0.9 * poolCapacity, p99: 300 * ms})
+}
+
+func TestADependencyStopsUnderOverload(t *testing.T) {
+	for _, stop := range []time.Duration{10 * sec, 30 * sec} {
+		check(t, stop.String(), scenario{length: 50*sec + stop, flows: []flow{{before: 200, rate: 900, pool: during(20*sec, 21*sec, fixed(stop), query)}}},
+			goal{from: 30*sec + stop, goodput: 0.95 * poolCapacity, p99: 150 * ms})
+	}
 }
 
 // A proxy that restarts ends all of its streams at once.

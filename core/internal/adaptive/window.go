@@ -25,15 +25,6 @@ type window struct {
 
 func (w *window) route(hash uint64) *route { return w.routeIn(&w.routes[hash%routeSlots]) }
 
-// comparedWith returns the route whose baseline a request of r belongs to. Streams get one of their own.
-// In a shared baseline they would hide a queue, and more streams would look like one.
-func (w *window) comparedWith(r *route, logLatency float64) *route {
-	if r.isLong(logLatency) {
-		return w.routeIn(&r.long)
-	}
-	return r
-}
-
 func (w *window) routeIn(slot **route) *route {
 	if *slot == nil {
 		*slot = new(route)
