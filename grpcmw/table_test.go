@@ -101,7 +101,7 @@ func (tr translator) RoundTrip(r *http.Request) (*http.Response, error) {
 
 func TestQuickRefusalsDoNotTeachAdaptive(t *testing.T) {
 	adaptertest.RunQuickRefusals(t, func(guards []*nethttp.Guard, work func()) func(string) bool {
-		handle := func(context.Context, any) (any, error) { work(); return new(message), nil }
+		var handle grpc.UnaryHandler = func(context.Context, any) (any, error) { work(); return new(message), nil }
 		for _, guard := range slices.Backward(guards) {
 			intercept, next := grpcmw.Unary(guard), handle
 			handle = func(ctx context.Context, request any) (any, error) {
