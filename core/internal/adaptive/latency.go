@@ -136,6 +136,10 @@ func (l *latencyLimit) done(p Permit, now time.Duration, inFlight int) {
 	}
 	w.add(route, x)
 	if !l.windowIsComplete(now) {
+		// A new route takes its baseline from its first requests. Later ones may already have waited in a queue.
+		if l.phase == watching && route.weight == 0 && route.current.count >= minSamples && now-w.start >= minWindow {
+			w.restart(now)
+		}
 		return
 	}
 	switch {

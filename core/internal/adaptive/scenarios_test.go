@@ -105,6 +105,9 @@ func TestPoolOverload(t *testing.T) {
 	check(t, "from the start, with health checks and no route",
 		scenario{noRoutes: true, flows: []flow{{rate: 900, pool: query}, {rate: 10, sleep: about(ms)}}},
 		goal{flows: []int{0}, from: 3 * sec, goodput: want.goodput, p99: want.p99})
+	varied := exponential(40 * ms)
+	check(t, "soon after the start, varied", scenario{length: 7 * sec, noRoutes: true, flows: []flow{{rate: 90, pool: varied}, {from: 2 * sec, rate: 810, pool: varied}}},
+		goal{from: 4 * sec, goodput: 0.85 * poolCapacity})
 	check(t, "many routes", scenario{flows: []flow{{before: 100, rate: 900, routes: 1000, pool: query}}}, want)
 	check(t, "hundredfold", scenario{flows: []flow{{before: 100, rate: 900, pool: hundredfold(1860 * time.Microsecond)}}},
 		goal{goodput: 0.85 * poolCapacity, p99: 400 * ms})
