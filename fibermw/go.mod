@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/gofiber/fiber/v3 v3.6.1
-	github.com/ratelimit/ratelimit v0.0.0-20270102183513-c776a866dd70
+	github.com/ratelimit/ratelimit v0.0.0-20270104160643-da913ef60d89
 	github.com/valyala/fasthttp v1.75.0
 )
 

@@ -3,7 +3,7 @@ module github.com/ratelimit/ratelimit/grpcmw
 go 1.26.0
 
 require (
-	github.com/ratelimit/ratelimit v0.0.0-20270102183513-c776a866dd70
+	github.com/ratelimit/ratelimit v0.0.0-20270104160643-da913ef60d89
 	google.golang.org/genproto/googleapis/rpc v0.0.0-20250707201910-8d1bb00bc6a7
 	google.golang.org/grpc v1.75.0
 	google.golang.org/protobuf v1.36.6

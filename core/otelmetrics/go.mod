@@ -3,7 +3,7 @@ module github.com/ratelimit/ratelimit/core/otelmetrics
 go 1.26.0
 
 require (
-	github.com/ratelimit/ratelimit v0.0.0-20270102183513-c776a866dd70
+	github.com/ratelimit/ratelimit v0.0.0-20270104160643-da913ef60d89
 	go.opentelemetry.io/otel v1.37.0
 	go.opentelemetry.io/otel/metric v1.37.0
 	go.opentelemetry.io/otel/sdk/metric v1.37.0
