@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/ratelimit/ratelimit/core"
-	"github.com/ratelimit/ratelimit/core/backend"
+	"github.com/ratelimit/ratelimit/internal/harness"
 )
 
 const ms = time.Millisecond
@@ -150,14 +150,8 @@ func TestAWaiterHeldByAnotherRuleYieldsItsPlace(t *testing.T) {
 	})
 }
 
-type brokenStore struct{ core.Store }
-
-func (brokenStore) Apply(context.Context, backend.Op, []backend.Check) error {
-	return errors.New("broken")
-}
-
 func TestADryRunsFailureStopsNobody(t *testing.T) {
-	group, _ := core.NewGroup([]string{"plan", "dry"}, core.WithStore(brokenStore{}, "x"))
+	group, _ := core.NewGroup([]string{"plan", "dry"}, core.WithStore(harness.BrokenStore(nil, errors.New("broken")), "x"))
 	once := core.FixedWindow(1, time.Hour)
 	for _, plan := range []core.Policy{core.Unlimited(), once} {
 		v, err := group.Admit(t.Context(), core.Claim{Policy: plan, Cost: 1}, core.Claim{Rule: 1, Policy: once, Cost: 1, DryRun: true})

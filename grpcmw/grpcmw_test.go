@@ -21,7 +21,6 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/ratelimit/ratelimit/core"
-	"github.com/ratelimit/ratelimit/core/backend"
 	"github.com/ratelimit/ratelimit/grpcmw"
 	"github.com/ratelimit/ratelimit/internal/harness"
 	"github.com/ratelimit/ratelimit/keyfuncs"
@@ -56,17 +55,11 @@ func (m method) describe(t *testing.T, conn *grpc.ClientConn) string {
 	return text
 }
 
-type brokenStore struct{ core.Store }
-
-func (brokenStore) Apply(context.Context, backend.Op, []backend.Check) error {
-	return context.DeadlineExceeded
-}
-
 func TestWhatARefusalSays(t *testing.T) {
 	bothKinds(t, func(t *testing.T, m method) {
 		now, ip := time.Now(), keyfuncs.IP()
 		stopped := nethttp.WithStore(core.NewMemory(core.WithClock(func() time.Time { return now })), "api")
-		broken := nethttp.WithStore(brokenStore{core.NewMemory()}, "api")
+		broken := nethttp.WithStore(harness.BrokenStore(core.NewMemory(), context.DeadlineExceeded), "api")
 		redirect := nethttp.OnRefused(func(w http.ResponseWriter, _ *http.Request, _ nethttp.Refusal) { w.WriteHeader(http.StatusFound) })
 		for want, guard := range map[string]*nethttp.Guard{
 			"ResourceExhausted [1501] retry=1.5002s quota=only": guardOf(t, nethttp.Rule{Policy: core.FixedWindow(1, 1500200*time.Microsecond), Key: ip}, stopped),

@@ -1,7 +1,6 @@
 package adaptertest
 
 import (
-	"context"
 	"errors"
 	"net/http"
 	"sync"
@@ -10,7 +9,7 @@ import (
 	"time"
 
 	"github.com/ratelimit/ratelimit/core"
-	"github.com/ratelimit/ratelimit/core/backend"
+	"github.com/ratelimit/ratelimit/internal/harness"
 	"github.com/ratelimit/ratelimit/keyfuncs"
 	"github.com/ratelimit/ratelimit/nethttp"
 )
@@ -69,12 +68,6 @@ func adaptiveGuard(t *testing.T, rules []nethttp.Rule, options ...nethttp.Option
 	return guard
 }
 
-type failingStore struct{ core.Store }
-
-func (failingStore) Apply(context.Context, backend.Op, []backend.Check) error {
-	return errors.New("the store is down")
-}
-
 // RunQuickRefusals tests that Adaptive does not take another rule's refusals for the server's speed. Its limit
 // would then be far too low, or never come.
 //
@@ -86,7 +79,7 @@ func RunQuickRefusals(t *testing.T, build func(guards []*nethttp.Guard, work fun
 		return r.Header.Get("X-User") == "refused"
 	}}
 	roomy := nethttp.Rule{Name: "roomy", Key: keyfuncs.Global(), Policy: core.FixedWindow(1_000_000, time.Hour)}
-	down := nethttp.WithStore(failingStore{core.NewMemory()}, "api")
+	down := nethttp.WithStore(harness.BrokenStore(core.NewMemory(), errors.New("the store is down")), "api")
 	for name, guards := range map[string]func(*testing.T) []*nethttp.Guard{
 		"429 from the same guard": func(t *testing.T) []*nethttp.Guard {
 			return []*nethttp.Guard{adaptiveGuard(t, []nethttp.Rule{adaptive, strict})}

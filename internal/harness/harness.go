@@ -1,4 +1,4 @@
-// Package harness is what tests that start other programs share.
+// Package harness has the helpers that the tests of several packages share.
 package harness
 
 import (

@@ -15,17 +15,12 @@ import (
 	"time"
 
 	"github.com/ratelimit/ratelimit/core"
-	"github.com/ratelimit/ratelimit/core/backend"
 	"github.com/ratelimit/ratelimit/internal/harness"
 	"github.com/ratelimit/ratelimit/keyfuncs"
 	"github.com/ratelimit/ratelimit/nethttp/outbound"
 )
 
 var errBroken = errors.New("broken")
-
-type brokenStore struct{ core.Store }
-
-func (brokenStore) Apply(context.Context, backend.Op, []backend.Check) error { return errBroken }
 
 type watchedBody struct {
 	io.Reader
@@ -47,7 +42,7 @@ func TestARequestThatIsNotSentHasItsBodyClosed(t *testing.T) {
 		{ended, outbound.Transport(v, policy, keyfuncs.Host()), context.Canceled},
 		{t.Context(), outbound.Transport(v, policy, brokenKey), errBroken},
 		{t.Context(), outbound.Transport(v, core.NoAccess(), keyfuncs.Host()), core.ErrNoAccess},
-		{t.Context(), outbound.Transport(v, policy, keyfuncs.Host(), core.WithStore(brokenStore{}, "vendor")), core.ErrUnavailable},
+		{t.Context(), outbound.Transport(v, policy, keyfuncs.Host(), core.WithStore(harness.BrokenStore(nil, errBroken), "vendor")), core.ErrUnavailable},
 	} {
 		body := &watchedBody{Reader: strings.NewReader("order")}
 		response, err := c.transport.RoundTrip(httptest.NewRequestWithContext(c.ctx, http.MethodPost, "http://vendor/", body)) //nolint:bodyclose // there is none
